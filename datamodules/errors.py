@@ -1,0 +1,5 @@
+"""The error that a user can mend."""
+
+
+class InputError(ValueError):
+    """A fault in the user's files or settings. The message names the cause and the remedy."""

@@ -1,0 +1,1 @@
+"""Measure and reduce demographic bias in face recognition."""

@@ -1,0 +1,1 @@
+"""Post-hoc methods: the interface in `base`, then one file per method."""

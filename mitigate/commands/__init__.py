@@ -1,0 +1,1 @@
+"""One thin module per verb. The only package that knows Hydra."""

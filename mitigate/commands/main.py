@@ -1,0 +1,59 @@
+"""The entry point: the only place where an error becomes a message and an exit code."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from datamodules.errors import InputError
+
+VERBS = {
+    "train": "train a face model with bias mitigation; with no settings, a one-minute demo",
+    "audit": "measure whether scores, embeddings or a model treat groups alike",
+    "explain": "map where a model attends differently between groups (D-AM-V)",
+    "inspect": "check data sets before a job is queued",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_intermixed_args(arguments)
+    try:
+        _run(options)
+    except (InputError, OSError) as error:
+        print(f"mitigate {options.verb}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mitigate",
+        description="Measure and reduce demographic bias in face recognition.",
+        epilog="verbs:\n" + "\n".join(f"  {verb:9}{text}" for verb, text in VERBS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        add_help=False,
+    )
+    parser.add_argument("verb", nargs="?", choices=VERBS)
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
+    parser.add_argument("-h", "--help", action="store_true", help="after a verb: its settings")
+    parser.add_argument("--config-dir", type=Path, help="a folder of your own configs and code")
+    parser.add_argument("--version", action="version", version=version("mitigate"))
+    return parser
+
+
+def _run(options: argparse.Namespace) -> None:
+    if options.verb is None:
+        _parser().print_help()
+        return
+    from mitigate.commands import config
+
+    overrides = config.prepare_overrides(options.verb, options.overrides, options.config_dir)
+    if options.help:
+        print(config.describe(options.verb, VERBS[options.verb], overrides))
+        return
+    settings = config.compose_settings(options.verb, overrides)
+    import_module(f"mitigate.commands.{options.verb}").run(settings)

@@ -1,0 +1,50 @@
+"""Collectives that do nothing in a single process. Every rank must enter each call."""
+
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+def world_size() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def sum_over_ranks(values: Tensor) -> Tensor:
+    """The sum, without gradient."""
+    total = values.detach().clone()
+    if world_size() > 1:
+        dist.all_reduce(total)
+    return total
+
+
+def gather(rows: Tensor) -> Tensor:
+    """All ranks' rows in rank order. Each rank must bring equally many.
+
+    The gradient is right for a loss term that every rank computes alike from the result.
+    """
+    ranks = world_size()
+    if ranks == 1:
+        return rows
+    values = rows.detach().contiguous()
+    parts = [torch.empty_like(values) for _ in range(ranks)]
+    dist.all_gather(parts, values)
+    if rows.requires_grad:
+        # Only this rank sends gradient to these rows, and DDP then divides it by `ranks`.
+        parts[rank()] = values + ranks * (rows - values)
+    return torch.cat(parts)
+
+
+def gather_objects(value: T) -> list[T]:
+    """One picklable value from each rank, in rank order."""
+    values = [value] * world_size()
+    if len(values) > 1:
+        dist.all_gather_object(values, value)
+    return values

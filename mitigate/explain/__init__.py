@@ -1,0 +1,1 @@
+"""Score-CAM and the maps of its variation between groups (D-AM-V)."""

@@ -1,0 +1,1 @@
+"""Comparisons to rates, metrics and intervals. Imports no torch."""

@@ -1,0 +1,1 @@
+"""Faces to embeddings to comparisons, in blocks, on any device."""

@@ -1,0 +1,1 @@
+"""Training-time methods: the interface in `base`, then one file per method."""
