@@ -1,0 +1,86 @@
+"""Build an encoder by name, or load one from a run folder or a file of weights."""
+
+import pickle
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from datamodules.errors import InputError
+from mitigate.models.encoder import Encoder, EncoderSpec
+from mitigate.models.iresnet import BLOCKS, IResNet
+from mitigate.models.small_cnn import SmallCnn
+
+CHECKPOINT_FORMAT = 1
+LAST_CHECKPOINT = Path("checkpoints/last.ckpt")
+
+
+def build_encoder(spec: EncoderSpec, pretrained: bool = False) -> Encoder:
+    if spec.name not in (*BLOCKS, "small_cnn"):
+        from mitigate.models.timm_encoder import TimmEncoder  # timm takes seconds to import
+
+        return TimmEncoder(spec, pretrained)
+    if pretrained:
+        raise InputError(f"{spec.name} has no weights to download: give a file with weights=FILE.")
+    return IResNet(spec) if spec.name in BLOCKS else SmallCnn(spec)
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Read tensors and plain values only. A folder stands for its run's last checkpoint."""
+    file = path / LAST_CHECKPOINT if path.is_dir() else path
+    if not file.is_file():
+        raise InputError(f"{file} does not exist: give a run folder or a file of weights.")
+    try:
+        if file.suffix == ".safetensors":
+            return load_file(file)
+        stored = torch.load(file, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, SafetensorError) as error:
+        raise InputError(f"{file} is damaged, or holds more than tensors and plain data.") from error
+    if not isinstance(stored, dict):
+        raise InputError(f"{file} holds no named weights.")
+    if "mitigate" in stored and stored["mitigate"]["format"] > CHECKPOINT_FORMAT:
+        raise InputError(f"{file} was written by a later release of mitigate: upgrade to read it.")
+    return stored
+
+
+def load_encoder(path: Path, spec: EncoderSpec | None = None) -> Encoder:
+    """A run's encoder or insightface's IResNet, in eval mode. `spec` overrides the stored one."""
+    stored = read_checkpoint(path)
+    if "mitigate" in stored:
+        weights = _under("encoder.", stored["state_dict"])
+        spec = spec or EncoderSpec(**stored["mitigate"]["encoder"])
+    else:
+        weights = _under("module.", stored) or stored
+        spec = spec or _iresnet_spec(weights, path)
+    encoder = build_encoder(spec)
+    try:
+        encoder.load_state_dict(weights)
+    except RuntimeError as error:
+        first_fault = str(error).splitlines()[1].strip()[:200]
+        raise InputError(
+            f"the weights in {path} do not fit the backbone {spec.name} at {spec.image_size} "
+            f"pixels: {first_fault}"
+        ) from error
+    return encoder.eval()
+
+
+def _under(prefix: str, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {key.removeprefix(prefix): weights[key] for key in weights if key.startswith(prefix)}
+
+
+def _iresnet_spec(weights: dict[str, Tensor], path: Path) -> EncoderSpec:
+    blocks = tuple(
+        len({key.split(".")[0] for key in _under(f"layer{stage}.", weights)})
+        for stage in range(1, 5)
+    )
+    for name, expected in BLOCKS.items():
+        if blocks == expected and "fc.weight" in weights:
+            return replace(EncoderSpec(name), embedding_size=len(weights["fc.weight"]))
+    raise InputError(
+        f"{path} is neither a mitigate checkpoint nor insightface's IResNet-18, 34, 50 or 100. "
+        "For another network, export it to ONNX."
+    )

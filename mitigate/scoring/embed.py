@@ -1,0 +1,86 @@
+"""The embedding pass that every evaluation shares."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from datamodules.batches import Batch, load_batches, network_input
+from datamodules.errors import InputError
+from datamodules.faces import Benchmark
+from mitigate.distributed import gather_objects, rank, world_size
+from mitigate.scoring.embedded import EmbeddedFaces
+
+# Called after each forward pass with the batch, the network's input and output, and whether the
+# input was mirrored.
+Observer = Callable[[Batch, Tensor, Tensor, bool], None]
+
+
+@dataclass(frozen=True)
+class EmbedSettings:
+    """`bfloat16` applies inside the network only, and is for monitoring, not for final figures."""
+
+    image_size: int
+    device: torch.device
+    batch_size: int = 64
+    workers: int = 0
+    bfloat16: bool = False
+
+
+@contextmanager
+def evaluating(encoder: nn.Module, settings: EmbedSettings) -> Iterator[None]:
+    """Eval mode without gradients. Each submodule gets its own mode back, as some stay frozen."""
+    modes = [(module, module.training) for module in encoder.modules()]
+    encoder.eval()
+    try:
+        with (
+            torch.no_grad(),
+            torch.autocast(settings.device.type, torch.bfloat16, enabled=settings.bfloat16),
+            # cuDNN would otherwise round float32 convolutions to ten bits.
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=settings.bfloat16),
+        ):
+            yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+def embed(
+    encoder: nn.Module,
+    benchmark: Benchmark,
+    settings: EmbedSettings,
+    observer: Observer | None = None,
+) -> EmbeddedFaces:
+    """Sum the embeddings of each face and its mirror image. Every rank gets all the rows.
+
+    Ranks take whole batches, so a face has the same neighbours on any number of them.
+    """
+    faces = benchmark.faces
+    starts = range(settings.batch_size, len(faces), settings.batch_size)
+    batch_rows = np.split(np.arange(len(faces)), starts)
+    own = [batch_rows[i] for i in np.array_split(range(len(batch_rows)), world_size())[rank()]]
+    parts = []
+    with evaluating(encoder, settings):
+        for batch in load_batches(faces, own, settings.image_size, settings.workers):
+            images = network_input(batch.image.to(settings.device, non_blocking=True))
+            views = []
+            for mirrored, inputs in ((False, images), (True, images.flip(3))):
+                views.append(encoder(inputs).float())
+                if observer is not None:
+                    observer(batch, inputs, views[-1], mirrored)
+            parts.append(views[0] + views[1])
+    shards = gather_objects(torch.cat(parts).cpu() if parts else None)
+    embeddings = torch.cat([shard for shard in shards if shard is not None])
+    if len(broken := (~embeddings.isfinite().all(dim=1)).nonzero()):
+        name = faces.source.name(int(faces.numbers[int(broken[0])]))
+        raise InputError(f"the model gives NaN or infinity for {len(broken)} faces, first {name}.")
+    return EmbeddedFaces(
+        embeddings.to(settings.device),
+        faces.identity,
+        faces.attributes,
+        benchmark.pairs,
+        faces.synthetic,
+    )
