@@ -1,0 +1,113 @@
+"""An ONNX file as an encoder, run by onnxruntime."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from datamodules.errors import InputError
+
+DEFAULT_IMAGE_SIZE = 112
+INPUT_TYPES = {
+    "tensor(float)": torch.float32,
+    "tensor(float16)": torch.float16,
+    "tensor(double)": torch.float64,
+    "tensor(uint8)": torch.uint8,
+}
+
+
+@dataclass(frozen=True)
+class PixelFormat:
+    """The network is given (pixel − mean) / std, for pixels from 0 to 255.
+
+    An ONNX file does not record this. The defaults are insightface's. `mean` and `std` hold one
+    value, or three in the order of `channels`.
+    """
+
+    channels: str = "rgb"
+    mean: float | Sequence[float] = 127.5
+    std: float | Sequence[float] = 127.5
+
+    def __post_init__(self) -> None:
+        if self.channels not in ("rgb", "bgr"):
+            raise InputError(f"onnx.channels is '{self.channels}': choose rgb or bgr.")
+        for name, values in (("mean", np.ravel(self.mean)), ("std", np.ravel(self.std))):
+            if values.dtype.kind not in "if" or len(values) not in (1, 3):
+                raise InputError(f"onnx.{name} needs one number, or three: one for each channel.")
+        if not np.all(np.ravel(self.std) > 0):
+            raise InputError("onnx.std must be above 0. For unscaled pixels, give mean 0, std 1.")
+
+    def __str__(self) -> str:
+        return f"{self.channels.upper()} as (pixel − {self.mean}) / {self.std}"
+
+
+class OnnxEncoder(nn.Module):
+    """Takes what every encoder takes: RGB in [-1, 1], (batch, 3, size, size)."""
+
+    def __init__(self, path: Path, pixels: PixelFormat, image_size: int | None = None) -> None:
+        import onnxruntime
+
+        super().__init__()
+        if not path.is_file():
+            raise InputError(f"{path} does not exist: give an ONNX file.")
+        options = onnxruntime.SessionOptions()
+        # onnxruntime would count the machine's cores, not those that this job was given.
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.log_severity_level = 4
+        available = onnxruntime.get_available_providers()
+        providers = [p for p in ("CUDAExecutionProvider", "CPUExecutionProvider") if p in available]
+        try:
+            self.session = onnxruntime.InferenceSession(path, options, providers)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise InputError(f"onnxruntime cannot load {path}: {error}") from error
+        self.path = path
+        self.pixels = pixels
+        self._read_input(image_size)
+
+    def _read_input(self, image_size: int | None) -> None:
+        inputs = self.session.get_inputs()
+        shape = [size if isinstance(size, int) and size > 0 else None for size in inputs[0].shape]
+        if len(inputs) != 1 or len(shape) != 4 or inputs[0].type not in INPUT_TYPES:
+            found = ", ".join(f"{entry.type} {entry.shape}" for entry in inputs)
+            raise InputError(f"{self.path} must take one batch of colour images, not {found}.")
+        self.input = inputs[0]
+        self.fixed_batch = shape[0]
+        self.channels_last = shape[3] == 3
+        sides = {*(shape[1:3] if self.channels_last else shape[2:]), image_size} - {None}
+        if len(sides) > 1:
+            raise InputError(
+                f"{self.path} takes images of shape {self.input.shape}. Faces are square, and "
+                "image_size, if given, must be their side."
+            )
+        self.image_size: int = next(iter(sides), None) or DEFAULT_IMAGE_SIZE
+        if self.input.type == "tensor(uint8)" and (self.pixels.mean, self.pixels.std) != (0, 1):
+            raise InputError(f"{self.path} takes unscaled pixels: add onnx.mean=0 onnx.std=1.")
+
+    def forward(self, images: Tensor) -> Tensor:
+        pixels = (images.permute(0, 2, 3, 1).float().cpu() + 1) * 127.5
+        if self.pixels.channels == "bgr":
+            pixels = pixels.flip(3)
+        scaled = (pixels - torch.tensor(self.pixels.mean)) / torch.tensor(self.pixels.std)
+        dtype = INPUT_TYPES[self.input.type]
+        scaled = (scaled if dtype.is_floating_point else scaled.round()).to(dtype)
+        inputs = scaled if self.channels_last else scaled.permute(0, 3, 1, 2)
+        parts = [self._run(part) for part in inputs.split(self.fixed_batch or len(inputs))]
+        return torch.cat(parts).to(images.device)
+
+    def _run(self, inputs: Tensor) -> Tensor:
+        # A fixed batch axis is filled up with repeats.
+        filled = inputs[torch.arange(self.fixed_batch or len(inputs)) % len(inputs)]
+        try:
+            output = self.session.run(None, {self.input.name: filled.contiguous().numpy()})[0]
+        except Exception as error:
+            raise InputError(f"onnxruntime cannot run {self.path}: {error}") from error
+        embeddings = torch.from_numpy(output).float()
+        if embeddings.shape[:1] != filled.shape[:1] or embeddings[0].squeeze().ndim != 1:
+            raise InputError(
+                f"the first output of {self.path} has shape {output.shape} for {len(filled)} "
+                "faces: it must be one embedding a face."
+            )
+        return embeddings.flatten(1)[: len(inputs)]
