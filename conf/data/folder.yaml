@@ -1,0 +1,7 @@
+# <root>/<group>/<identity>/<image>
+_target_: datamodules.folder.read_folder
+root: ???
+attribute: group
+groups: null
+aligned: null
+numbered_per_group: null

@@ -1,0 +1,91 @@
+"""Data sets laid out as `<group>/<identity>/<image>`."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from datamodules.errors import InputError
+from datamodules.faces import Faces
+from datamodules.identities import identify
+from datamodules.images import require_aligned
+from datamodules.labels import Labels
+from datamodules.listing import Listing, Parts, list_folder
+
+log = logging.getLogger(__name__)
+
+
+def read_folder(
+    root: str | Path,
+    attribute: str = "group",
+    groups: Sequence[str] | None = None,
+    aligned: bool | None = None,
+    numbered_per_group: bool | None = None,
+) -> Faces:
+    """`root` may lie any number of levels above the groups. `groups` picks some of them."""
+    listing = list_folder(root)
+    faces = grouped_faces(listing, attribute, groups, numbered_per_group)
+    return require_aligned(faces, aligned)
+
+
+def grouped_faces(
+    listing: Listing, attribute: str, groups: Sequence[str] | None, numbered_per_group: bool | None
+) -> Faces:
+    people = _identity_folders(listing, groups)
+    paths = [listing.folders[folder] for folder in people]
+    spelling = {str(name).casefold(): str(name) for name in groups or ()}
+    names = [spelling.setdefault(path[-2].casefold(), path[-2]) for path in paths]
+    _refuse_empty_groups(listing, paths[0][:-2], groups, {name.casefold() for name in names})
+    identity = identify(names, [path[-1] for path in paths], numbered_per_group)
+    numbers = np.flatnonzero(np.isin(listing.images.folder, people))
+    person = np.repeat(np.arange(len(people)), listing.counts[people])
+    group = Labels.from_values(names).select(person)
+    return Faces(listing.images, numbers, identity.select(person), {attribute: group})
+
+
+def _identity_folders(listing: Listing, groups: Sequence[str] | None) -> list[int]:
+    root, folders = listing.root, listing.folders
+    filled = np.flatnonzero(listing.counts).tolist()
+    if not filled:
+        raise InputError(f"{root} holds no images. Set root to the folder of the groups.")
+    people = [folder for folder in filled if len(folders[folder]) >= 2]
+    if not people:
+        raise InputError(
+            f"{root}: expected <group>/<identity>/<image>, but found {listing.images.name(0)}. "
+            "Set root to the folder that holds the groups, or describe the images in a manifest."
+        )
+    if groups is not None:
+        wanted = {str(name).casefold() for name in groups}
+        people = [folder for folder in people if folders[folder][-2].casefold() in wanted]
+        if not people:
+            raise InputError(
+                f"{root} has no <group>/<identity>/<image> for any of the groups "
+                f"{', '.join(map(str, groups))}. Check root and groups."
+            )
+    parents = sorted({folders[folder][:-2] for folder in people})
+    if len(parents) > 1:
+        raise InputError(
+            f"{root} holds <group>/<identity>/<image> in several places, such as "
+            f"{root.joinpath(*parents[0])} and {root.joinpath(*parents[1])}. Set root to one data "
+            "set; if its identities have sub-folders, describe the images in a manifest."
+        )
+    if groups is None and (strays := sorted(set(filled) - set(people))):
+        log.warning(
+            "Left out %d images that lie in no identity's folder, the first in %s.",
+            listing.counts[strays].sum(),
+            root.joinpath(*folders[strays[0]]),
+        )
+    return people
+
+
+def _refuse_empty_groups(
+    listing: Listing, parent: Parts, groups: Sequence[str] | None, found: set[str]
+) -> None:
+    present = [path[-1] for path in listing.folders if path and path[:-1] == parent]
+    for name in map(str, present if groups is None else groups):
+        if name.casefold() not in found:
+            raise InputError(
+                f"the group '{name}' is empty: {listing.root.joinpath(*parent, name)} has no "
+                "<identity>/<image>. Add its images, or list the groups to read in groups=[...]."
+            )
