@@ -1,0 +1,106 @@
+"""Score-CAM (Wang et al. 2020) for networks that give an embedding, not a class.
+
+Enlarging is linear, so a face's map is kept at the layer's own size (a "coarse map") until it is
+needed in pixels.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Network = Callable[[Tensor], Tensor]
+
+
+def cosine(masked: Tensor, whole: Tensor) -> Tensor:
+    # The squares of an untrained network's outputs can overflow float32.
+    return functional.cosine_similarity(masked.double(), whole.double(), dim=1).float()
+
+
+def largest_output(masked: Tensor, whole: Tensor) -> Tensor:
+    return masked.gather(1, whole.argmax(dim=1, keepdim=True))[:, 0]
+
+
+def largest_output_probability(masked: Tensor, whole: Tensor) -> Tensor:
+    return largest_output(masked.softmax(dim=1), whole)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """`score` compares the outputs for masked faces with those for the whole faces, row by row."""
+
+    score: Callable[[Tensor, Tensor], Tensor]
+    softmax_over_channels: bool = False
+    align_corners: bool = False
+    clip_before_enlarging: bool = False
+
+
+VARIANTS = {
+    "cosine": Variant(cosine),
+    "original": Variant(largest_output_probability),
+    "grad_cam": Variant(largest_output, True, True, True),
+}
+
+
+def enlarge(maps: Tensor, size: int, align_corners: bool = False) -> Tensor:
+    """(maps, rows, columns) to (maps, size, size), bilinearly."""
+    larger = functional.interpolate(maps[None], size, mode="bilinear", align_corners=align_corners)
+    return larger[0]
+
+
+def stretch_(maps: Tensor) -> Tensor:
+    """Scale each map to span 0 to 1, in place. A flat one becomes zeros."""
+    maps -= maps.amin(dim=(-2, -1), keepdim=True)
+    return maps.div_(maps.amax(dim=(-2, -1), keepdim=True).clamp_min(torch.finfo(maps.dtype).tiny))
+
+
+def masked_scores(
+    network: Network,
+    images: Tensor,
+    embeddings: Tensor,
+    activations: Tensor,
+    channels: Tensor,
+    batch_size: int,
+    variant: Variant = VARIANTS["cosine"],
+) -> Tensor:
+    """Score each face under the masks of its `channels`, (faces, masks), a batch at a time."""
+    faces = torch.arange(len(images), device=images.device).repeat_interleave(channels.shape[1])
+    pixels = images.permute(0, 2, 3, 1).contiguous()
+    scores = []
+    for face, channel in zip(
+        faces.split(batch_size), channels.flatten().split(batch_size), strict=True
+    ):
+        masks = enlarge(activations[face, channel], images.shape[-1], variant.align_corners)
+        masked = pixels[face].mul_(stretch_(masks)[..., None]).permute(0, 3, 1, 2)
+        scores.append(variant.score(network(masked).float(), embeddings[face]))
+    return torch.cat(scores).view(channels.shape)
+
+
+def exact_maps(
+    network: Network,
+    images: Tensor,
+    embeddings: Tensor,
+    activations: Tensor,
+    batch_size: int,
+    variant: Variant = VARIANTS["cosine"],
+) -> Tensor:
+    """Coarse maps, at one pass for each channel of each face."""
+    every = torch.arange(activations.shape[1], device=images.device).expand(len(images), -1)
+    weights = masked_scores(network, images, embeddings, activations, every, batch_size, variant)
+    if variant.softmax_over_channels:
+        weights = weights.softmax(dim=1)
+    coarse = weighted_sum(weights, activations)
+    return coarse.relu() if variant.clip_before_enlarging else coarse
+
+
+def weighted_sum(weights: Tensor, activations: Tensor) -> Tensor:
+    # Not a matrix product, which autocast would round to bfloat16.
+    return (weights[:, :, None, None] * activations).sum(dim=1)
+
+
+def activation_maps(coarse: Tensor, size: int) -> Tensor:
+    """Coarse maps (..., rows, columns) to the paper's: (..., size, size), from 0 to 1."""
+    maps = enlarge(coarse.flatten(0, -3), size).relu_()
+    return stretch_(maps).unflatten(0, coarse.shape[:-2])
