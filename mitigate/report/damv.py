@@ -32,7 +32,7 @@ def damv_figure(explanation: Explanation) -> Figure:
     rows = max(math.ceil(len(groups) / columns), 1)
     width, height = 2.2 * columns + 1, 2.8 * rows + 0.3
     figure, grid = new_figure(rows, columns, (width, height), squeeze=False)
-    figure.set_layout_engine("none")
+    figure.set_layout_engine(None)
     left, right, bottom, top = 0.15 / width, 1 - 1 / width, 0.3 / height, 1 - 0.7 / height
     figure.subplots_adjust(left, bottom, right, top, wspace=0.08, hspace=0.35)
     for axes in grid.flat:

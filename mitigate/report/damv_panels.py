@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from mitigate.explain.explanation import Comparison, Explanation, Map
 from mitigate.report.figures import MUTED
 
-FACE_SHARE = 0.25
+FACE_SHARE = 0.15
 OUTLINE = "#00e5ff"
 
 
