@@ -1,0 +1,59 @@
+"""Names as people type them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from datamodules.labels import UNKNOWN, Labels
+
+# What R, pandas, SQL and spreadsheets write for no value. `Nan` and `Na` are people's names.
+MISSING = frozenset(
+    {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "-", "?"}
+)
+MISSING_GROUPS = frozenset({*(word.casefold() for word in MISSING), "unknown"})
+
+
+def column_key(name: object) -> str:
+    """`Identity 1`, `identity_1` and `identity1` are one column."""
+    return re.sub(r"[\s_\ufeff]|(?<=\w)-", "", _tidy(str(name)).casefold())
+
+
+def tidy_groups(labels: Labels) -> Labels:
+    """Merge names that differ only in case or spaces, under their commonest spelling."""
+    names = [_tidy(name) for name in labels.names]
+    uses: Counter[str] = Counter()
+    for name, count in zip(names, labels.counts().tolist(), strict=True):
+        uses[name] += count
+    spelling: dict[str, str] = {}
+    for name in sorted(uses, key=lambda name: (-uses[name], name)):
+        if name.casefold() not in MISSING_GROUPS:
+            spelling.setdefault(name.casefold(), name)
+    kept = [spelling[key] for key in sorted(spelling)]
+    return _renamed(labels, [spelling.get(name.casefold(), "") for name in names], kept)
+
+
+def tidy_identities(labels: Labels) -> Labels:
+    """Drop stray spaces only: `007` and `7`, or `ab` and `AB`, stay different people."""
+    names = [_tidy(name) for name in labels.names]
+    return _renamed(labels, names, sorted(set(names) - MISSING))
+
+
+def concatenate(parts: Sequence[Labels]) -> Labels:
+    """One column from several. Equal names get one code."""
+    names = sorted({name for part in parts for name in part.names})
+    codes = [_renamed(part, part.names, names).codes for part in parts]
+    return Labels(np.concatenate(codes), tuple(names))
+
+
+def _renamed(labels: Labels, renames: Sequence[str], kept: Sequence[str]) -> Labels:
+    code = {name: number for number, name in enumerate(kept)}
+    # The spare last entry is where UNKNOWN lands.
+    codes = np.array([*(code.get(name, UNKNOWN) for name in renames), UNKNOWN], dtype=np.int32)
+    return Labels(codes[labels.codes], tuple(kept))
+
+
+def _tidy(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.split()))
