@@ -3,8 +3,10 @@
 import csv
 import glob
 import gzip
+import io
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,12 +21,14 @@ if TYPE_CHECKING:
 DELIMITERS = (",", ";", "\t", "|")
 HEADER_WITHIN_ROWS = 50
 MAX_COLUMNS = 256
+OPEN_QUOTE = "a quotation mark is not closed. Close or remove it"
 
 # A name, or a tuple of names of which one is enough.
 Required = Sequence[str | tuple[str, ...]]
 
 READ_CSV = """read_csv($path, delim=$delimiter, columns=$columns, header=false, auto_detect=false,
-    null_padding=true, quote='"', escape='"', hive_partitioning=false, {options})"""
+    null_padding=true, quote='"', escape='"', hive_partitioning=false, compression=$compression,
+    {options})"""
 READ_PARQUET = "read_parquet($path, hive_partitioning=false)"
 
 
@@ -39,12 +43,12 @@ class Layout:
 
     def locate(self, row: int) -> str:
         """DuckDB skips blank lines without counting them, so an error's line is counted here."""
-        if self.delimiter is not None and self.path.suffix != ".zst":
-            opener = gzip.open if self.path.suffix == ".gz" else open
-            with opener(self.path, "rt", encoding="utf-8", errors="replace", newline="") as file:
+        if self.delimiter is not None:
+            with _open(self.path) as file:
                 reader = csv.reader(file, delimiter=self.delimiter)
-                for _ in islice(filter(None, reader), row, None):
-                    return f"{self.path}, line {reader.line_num}"
+                with suppress(csv.Error):
+                    for _ in islice(filter(None, reader), row, None):
+                        return f"{self.path}, line {reader.line_num}"
         return f"{self.path}, row {row + 1}"
 
 
@@ -65,7 +69,7 @@ def find_header(
                 return layout
             candidates.append(layout)
     if not candidates:
-        raise InputError(f"{path} is empty, or is not UTF-8 text. Save it as CSV (UTF-8).")
+        raise InputError(f"{path} is empty, or is not text. Save it as CSV (UTF-8).")
     best = min(candidates, key=lambda c: (len(missing(c)), -len(c.header), c.first_row))
     wanted = ", ".join(" or ".join(f"'{name}'" for name in names) for names in missing(best))
     where = path if best.delimiter is None else best.locate(best.first_row - 1)
@@ -99,10 +103,11 @@ def load_cells(
         database.execute(f"{query}{READ_CSV.format(options='parallel=true')} {limit}", parameters)
     except duckdb.Error as error:
         # Line breaks in quotes need the serial reader, and mixed line ends the lenient one. That
-        # one lets an open quote swallow the rest of the file, so it never gets a quoting fault.
+        # one lets a stray quote swallow rows, so it never gets a file with a quoting fault.
         quoting = any(sign in str(error) for sign in ("quoted new lines", "unterminated quote"))
         options = "parallel=false" if quoting else "strict_mode=false"
         database.execute(f"{query}{READ_CSV.format(options=options)} {limit}", parameters)
+    _refuse_open_quote(layout.path, layout.delimiter)
 
 
 def unreadable(path: Path, error: Exception) -> InputError:
@@ -111,10 +116,29 @@ def unreadable(path: Path, error: Exception) -> InputError:
     if "not utf-8" in text:
         cause = "this is not UTF-8 text. Save the file as CSV (UTF-8)"
     elif "unterminated quote" in text:
-        cause = "a quotation mark is not closed. Close or remove it"
+        cause = OPEN_QUOTE
     else:
         cause = f"cannot be read as CSV, gzipped CSV or Parquet ({text.splitlines()[0]})"
     return InputError(f"{path}{f', line {line[1]}' if line else ''}: {cause}.")
+
+
+def _refuse_open_quote(path: Path, delimiter: str) -> None:
+    """DuckDB takes a quote that is still open at the end of the file for one long cell."""
+    with _open(path) as file:
+        if sum(block.count(b'"') for block in iter(lambda: file.buffer.read(2**22), b"")) % 2 == 0:
+            return
+    with _open(path) as file:
+        reader, closed = csv.reader(file, delimiter=delimiter, strict=True), 0
+        try:
+            for _ in reader:
+                closed = reader.line_num
+        except csv.Error as error:
+            raise InputError(f"{path}, line {closed + 1}: {OPEN_QUOTE}.") from error
+
+
+def _open(path: Path) -> io.TextIOWrapper:
+    binary = gzip.GzipFile(path) if _is_gzip(path) else path.open("rb")
+    return io.TextIOWrapper(binary, encoding="utf-8-sig", errors="replace", newline="")
 
 
 def _top_rows(database: "DuckDBPyConnection", path: Path, delimiter: str | None) -> list[Layout]:
@@ -142,7 +166,16 @@ def _blank(cell: str) -> str:
 
 def _csv_parameters(path: Path, delimiter: str, width: int) -> dict[str, object]:
     columns = {f"column{i}": "VARCHAR" for i in range(width)}
-    return {"path": _literal(path), "delimiter": delimiter, "columns": columns}
+    return {
+        "path": _literal(path),
+        "delimiter": delimiter,
+        "columns": columns,
+        "compression": "gzip" if _is_gzip(path) else "none",
+    }
+
+
+def _is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
 
 
 def _is_parquet(path: Path) -> bool:
