@@ -1,4 +1,8 @@
-"""Is a D-AM-V more than sampling noise? A permutation test that shuffles people, not images."""
+"""Is a D-AM-V more than sampling noise? A permutation test that shuffles people, not images.
+
+Only people who bring equally many faces swap places. Otherwise a shuffle would even out the sizes
+of the groups, have less noise than the real grouping, and raise false alarms.
+"""
 
 from typing import NamedTuple
 
@@ -14,10 +18,12 @@ from mitigate.explain.settings import ExplainSettings
 
 # A shuffle that repeats the real grouping must count as a tie, whatever float32 makes of it.
 TIE = 1e-4
+# People with the same quota make up shares of their two groups that differ by at most this factor.
+MOST_IMBALANCE = 4
 
 
 class Sample(NamedTuple):
-    """One group's coarse maps, the person in each, and their moments."""
+    """One group's coarse maps, in random order, the person in each, and their moments."""
 
     coarse: Tensor
     people: Indices
@@ -32,77 +38,88 @@ class Significance(NamedTuple):
 
 def permutation_test(group: Sample, reference: Sample, settings: ExplainSettings) -> Significance:
     """Test the mean D-AM-V, and each pixel against the largest (Westfall and Young's max-T)."""
-    damv = _shuffled_damv(group, reference, settings)
-    means = damv.mean(dim=(1, 2))
-    p_value = float((means >= means[0] * (1 - TIE)).double().mean())
+    amv = (variation(side.moments.variance, settings.variance) for side in (group, reference))
+    whole = differential(*amv).float()
+    shuffled = _shuffled_damv(group, reference, settings)
+    rank = len(shuffled) - int(settings.level * len(shuffled))
+
+    # Faces beyond a quota are not shuffled, so whatever they add to D-AM-V counts as noise.
+    means = shuffled.mean(dim=(1, 2))
+    means += (whole.mean() - means[0]).clamp_min(0)
+    p_value = float((means >= whole.mean() * (1 - TIE)).double().mean())
+
     # Without a common scale, the pixels that vary most would set the bar for all.
-    damv /= damv.square().mean(dim=0).sqrt().clamp_min(torch.finfo(damv.dtype).tiny)
-    rank = len(damv) - int(settings.level * len(damv))
-    bar = damv.amax(dim=(1, 2)).kthvalue(rank).values
-    regions = (damv[0] * (1 - TIE) > bar).cpu().numpy()
+    scale = shuffled.square().mean(dim=0).sqrt().clamp_min(torch.finfo(whole.dtype).tiny)
+    observed = torch.minimum(whole, shuffled[0]) / scale
+    bar = shuffled.div_(scale).amax(dim=(1, 2)).kthvalue(rank).values
+    regions = (observed * (1 - TIE) > bar).cpu().numpy()
     return Significance(float(means.kthvalue(rank).values), p_value, regions)
+
+
+def quotas(faces: Indices, inside: NDArray[np.bool_]) -> Indices:
+    """How many of their `faces` each person brings: fewer, where that finds them partners."""
+
+    def balanced(people: NDArray[np.bool_]) -> bool:
+        low, high = sorted([people[inside].mean(), people[~inside].mean()])
+        return high <= MOST_IMBALANCE * low
+
+    quota = np.zeros_like(faces)
+    for count in np.unique(faces)[::-1]:
+        waiting = (quota == 0) & (faces >= count)
+        if balanced(waiting) and balanced(faces < count):
+            quota[waiting] = count
+    return quota
 
 
 def _shuffled_damv(group: Sample, reference: Sample, settings: ExplainSettings) -> Tensor:
     """D-AM-V of the real grouping, then of each shuffle: (1 + permutations, size, size)."""
     first, second = (np.unique(side.people, return_inverse=True)[1] for side in (group, reference))
     person = np.concatenate([first, second + first.max() + 1])
+    inside = np.arange(person.max() + 1) <= first.max()
+    quota = quotas(np.bincount(person), inside)
     order = np.argsort(person, kind="stable")
-    coarse = torch.cat([group.coarse, reference.coarse])[order]
-    real = np.arange(person.max() + 1) <= first.max()
-    shuffles = np.random.default_rng(settings.seed).permuted(
-        np.broadcast_to(real, (settings.permutations, len(real))), axis=1
-    )
+    place = np.arange(len(order)) - np.searchsorted(person[order], person[order])
+    kept = order[place < quota[person[order]]]
+
+    random = np.random.default_rng(settings.seed)
+    members = np.tile(inside, (settings.permutations + 2, 1))
+    for count in np.unique(quota):
+        members[1:-1, quota == count] = random.permuted(members[1:-1, quota == count], axis=1)
     # The last row holds everyone, so that the other side of each shuffle is a subtraction.
-    members = torch.from_numpy(np.vstack([real, shuffles, np.ones_like(real)])).to(coarse)
+    members[-1] = True
+    coarse = torch.cat([group.coarse, reference.coarse])[kept]
+    sums = _member_sums(coarse, person[kept], members, reference.moments.mean.float())
 
-    share = len(first) / len(person)
-    centre = torch.lerp(reference.moments.mean, group.moments.mean, share).float()
-    spread = torch.lerp(reference.moments.variance, group.moments.variance, share)
-    spread += share * (1 - share) * (group.moments.mean - reference.moments.mean) ** 2
-    sums, likeness = _member_sums(coarse, person[order], members, centre, spread.float())
+    def amv(totals: Tensor, faces: int) -> Tensor:
+        maps = faces * coarse.shape[1]
+        squares = torch.addcmul(totals[:, 1], totals[:, 0], totals[:, 0], value=-1 / maps)
+        return variation(squares.div_(maps - 1).clamp_min_(0), settings.variance)
 
-    faces = torch.from_numpy(np.bincount(person)).to(coarse)
-    noise = torch.zeros_like(members[:-1, 0])
-    amv = []
-    for side, totals in ((members[:-1], sums[:-1]), (1 - members[:-1], sums[-1] - sums[:-1])):
-        count = side @ faces
-        noise += (count + likeness * (side @ (faces * (faces - 1)))) / count**2
-        maps = (count * coarse.shape[1])[:, None, None]
-        variance = (totals[:, 1] - totals[:, 0] ** 2 / maps).div_(maps - 1).clamp_min_(0)
-        amv.append(variation(variance, settings.variance))
-    # Where one group has more images a person, a shuffle evens out the image counts and so has
-    # less noise than the real grouping. Unscaled, that would raise false alarms.
-    return differential(*amv).mul_((noise[0] / noise).sqrt()[:, None, None])
+    own = amv(sums[:-1], quota[inside].sum())
+    return differential(own, amv(sums[:-1].neg_().add_(sums[-1]), quota[~inside].sum()))
 
 
 def _member_sums(
-    coarse: Tensor, person: Indices, members: Tensor, centre: Tensor, spread: Tensor
-) -> tuple[Tensor, float]:
+    coarse: Tensor, person: Indices, members: NDArray[np.bool_], centre: Tensor
+) -> Tensor:
     """Sum the centred maps and their squares over each row of `members`: (rows, 2, size, size).
 
-    Also gives the correlation of the squares between two faces of a person. `person` is sorted.
+    `person` is sorted.
     """
-    size, views = len(centre), coarse.shape[1]
-    sums = coarse.new_zeros(len(members), 2 * size * size)
-    face_scatter, person_scatter = coarse.new_zeros(2, dtype=torch.float64)
-    faces = np.bincount(person)
-    starts = np.concatenate([[0], faces.cumsum()])
+    size, rows = len(centre), torch.from_numpy(members).to(coarse.device)
+    sums = coarse.new_zeros(len(rows), 2 * size * size)
+    starts = np.searchsorted(person, range(rows.shape[1] + 1))
     step = faces_per_chunk(coarse, size)
-    for first in range(0, len(faces), step):
-        last = min(first + step, len(faces))
+    for first in range(0, rows.shape[1], step):
+        last = min(first + step, rows.shape[1])
         people = torch.arange(first, last, device=coarse.device)
-        own = coarse.new_zeros(len(people), 2, size, size)
+        own = coarse.new_zeros(len(people), sums.shape[1])
         for start in range(starts[first], starts[last], step):
-            rows = slice(start, min(start + step, starts[last]))
-            maps = activation_maps(coarse[rows], size).sub_(centre)
-            powers = torch.stack([maps.sum(dim=1), maps.square_().sum(dim=1)], dim=1)
-            face_scatter += (powers[:, 1] - views * spread).square_().sum()
-            whose = people[:, None] == torch.from_numpy(person[rows]).to(people)
-            own.flatten(1).addmm_(whose.to(own), powers.flatten(1))
-        expected = torch.from_numpy(faces[first:last]).to(own)[:, None, None] * views * spread
-        person_scatter += (own[:, 1] - expected).square_().sum()
-        sums.addmm_(members[:, first:last], own.flatten(1))
-    pairs = int((faces * (faces - 1)).sum())
-    likeness = (person_scatter - face_scatter) / pairs / (face_scatter / len(person))
-    return sums.view(-1, 2, size, size), float(likeness.nan_to_num(0, 0, 0).clamp(0, 1))
+            faces = slice(start, min(start + step, starts[last]))
+            maps = activation_maps(coarse[faces], size).sub_(centre)
+            powers = torch.cat([maps.sum(dim=1), maps.square_().sum(dim=1)], dim=1)
+            # A product, since `index_add_` sums in no fixed order on a GPU.
+            whose = people[:, None] == torch.from_numpy(person[faces]).to(people)
+            own.addmm_(whose.to(own), powers.flatten(1))
+        sums.addmm_(rows[:, first:last].to(own), own)
+    return sums.view(-1, 2, size, size)
