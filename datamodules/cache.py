@@ -3,6 +3,8 @@
 import hashlib
 import logging
 import os
+import time
+from collections.abc import Callable
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -26,6 +28,16 @@ def stamp(path: str | bytes | Path) -> tuple[int, int, int]:
     """Changes when a file is written, or a folder's entries change. `rsync -t` cannot hide it."""
     status = os.stat(path)  # noqa: PTH116
     return status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+def remember(kind: str, origin: Path, state: Arrays, build: Callable[[], Arrays]) -> Arrays:
+    """What `build` returns, kept while `state` stays equal. It has the `stamps` of the files read."""
+    arrays = load(kind, origin)
+    if arrays is None or not all(np.array_equal(arrays[name], state[name]) for name in state):
+        started_ns = time.time_ns()
+        arrays = build() | state
+        store(kind, origin, arrays, started_ns)
+    return arrays
 
 
 def load(kind: str, origin: Path) -> Arrays | None:

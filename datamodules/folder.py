@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from datamodules.errors import InputError
-from datamodules.faces import Faces
+from datamodules.faces import Benchmark, Faces
 from datamodules.identities import identify
-from datamodules.images import require_aligned
 from datamodules.labels import Labels
+from datamodules.landmarks import LandmarkFiles, with_landmark_files
 from datamodules.listing import Listing, Parts, list_folder
+from datamodules.spelling import group_keys
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +21,28 @@ def read_folder(
     root: str | Path,
     attribute: str = "group",
     groups: Sequence[str] | None = None,
+    landmarks_path: LandmarkFiles = None,
     aligned: bool | None = None,
     numbered_per_group: bool | None = None,
 ) -> Faces:
     """`root` may lie any number of levels above the groups. `groups` picks some of them."""
     listing = list_folder(root)
     faces = grouped_faces(listing, attribute, groups, numbered_per_group)
-    return require_aligned(faces, aligned)
+    return with_landmark_files(faces, listing, landmarks_path, aligned)
+
+
+def read_folder_benchmark(
+    root: str | Path,
+    attribute: str = "group",
+    groups: Sequence[str] | None = None,
+    landmarks_path: LandmarkFiles = None,
+    aligned: bool | None = None,
+    numbered_per_group: bool | None = None,
+) -> Benchmark:
+    """With no pair list, so that all pairs are compared."""
+    return Benchmark(
+        read_folder(root, attribute, groups, landmarks_path, aligned, numbered_per_group)
+    )
 
 
 def grouped_faces(
@@ -34,12 +50,11 @@ def grouped_faces(
 ) -> Faces:
     people = _identity_folders(listing, groups)
     paths = [listing.folders[folder] for folder in people]
-    spelling = {str(name).casefold(): str(name) for name in groups or ()}
+    spelling = {} if groups is None else group_keys(groups)
     names = [spelling.setdefault(path[-2].casefold(), path[-2]) for path in paths]
     _refuse_empty_groups(listing, paths[0][:-2], groups, {name.casefold() for name in names})
     identity = identify(names, [path[-1] for path in paths], numbered_per_group)
-    numbers = np.flatnonzero(np.isin(listing.images.folder, people))
-    person = np.repeat(np.arange(len(people)), listing.counts[people])
+    numbers, person = listing.images_in(people)
     group = Labels.from_values(names).select(person)
     return Faces(listing.images, numbers, identity.select(person), {attribute: group})
 
@@ -56,7 +71,7 @@ def _identity_folders(listing: Listing, groups: Sequence[str] | None) -> list[in
             "Set root to the folder that holds the groups, or describe the images in a manifest."
         )
     if groups is not None:
-        wanted = {str(name).casefold() for name in groups}
+        wanted = group_keys(groups)
         people = [folder for folder in people if folders[folder][-2].casefold() in wanted]
         if not people:
             raise InputError(

@@ -2,7 +2,9 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
@@ -54,8 +56,24 @@ class Listing:
     def counts(self) -> Indices:
         return np.bincount(self.images.folder, minlength=len(self.folders))
 
-    def find(self, ending: str) -> list[Path]:
-        return [path for path in self.others if path.name.lower().endswith(ending)]
+    def images_in(self, folders: Sequence[int]) -> tuple[Indices, Indices]:
+        """The numbers of the images, and the place of each one's folder in the rising `folders`."""
+        numbers = np.flatnonzero(np.isin(self.images.folder, folders))
+        return numbers, np.repeat(np.arange(len(folders)), self.counts[list(folders)])
+
+    def find(self, pattern: str) -> list[Path]:
+        """The files, other than images, whose names fit a shell pattern in any letter case."""
+        return [path for path in self.others if fnmatchcase(path.name.lower(), pattern.lower())]
+
+    def find_one(self, pattern: str, setting: str = "root") -> Path:
+        paths = self.find(pattern)
+        if len(paths) != 1:
+            found = f"both {paths[0]} and {paths[1]}" if paths else "none"
+            raise InputError(
+                f"one file named {pattern} is needed under {self.root}, which has {found}. "
+                f"Set {setting} to where the right one is."
+            )
+        return paths[0]
 
 
 def list_folder(root: str | Path) -> Listing:

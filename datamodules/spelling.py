@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from datamodules.errors import InputError
 from datamodules.labels import UNKNOWN, Labels
 
 # What R, pandas, SQL and spreadsheets write for no value. `Nan` and `Na` are people's names.
@@ -19,6 +20,18 @@ MISSING_GROUPS = frozenset({*(word.casefold() for word in MISSING), "unknown"})
 def column_key(name: object) -> str:
     """`Identity 1`, `identity_1` and `identity1` are one column."""
     return re.sub(r"[\s_\ufeff]|(?<=\w)-", "", _tidy(str(name)).casefold())
+
+
+def group_keys(groups: Sequence[str]) -> dict[str, str]:
+    """The group names of a setting, by their lower-case form."""
+    keys = (
+        {str(name).casefold(): str(name) for name in groups}
+        if isinstance(groups, list | tuple)
+        else {}
+    )
+    if not keys or len(keys) != len(groups):
+        raise InputError(f"groups must be a list of distinct names, as in [A,B], not {groups!r}.")
+    return keys
 
 
 def tidy_groups(labels: Labels) -> Labels:

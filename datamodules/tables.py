@@ -152,7 +152,7 @@ def read_table(
     path: str | Path,
     required: Required,
     optional: Sequence[str] = (),
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | None] | None = None,
     max_rows: int = MAX_ROWS,
 ) -> Table:
     """Read the named columns. A tuple in `required` lists alternatives, and all found are read.
@@ -164,13 +164,12 @@ def read_table(
     path = require_file(path)
     names = [name for entry in required for name in ((entry,) if isinstance(entry, str) else entry)]
     names += optional
-    renames = {name: str(theirs) for name, theirs in (columns or {}).items() if theirs is not None}
+    renames = _renames(columns)
     if unknown := sorted(set(renames) - set(names)):
         raise InputError(
             f"columns: '{unknown[0]}' cannot be mapped. Choose from {', '.join(names)}."
         )
-    database = duckdb.connect(config={"temp_directory": "", "autoinstall_known_extensions": False})
-    database.execute("SET enable_progress_bar = false")
+    database = _connect()
     try:
         layout = find_header(database, path, [*required, *renames], renames)
         positions = _positions(layout, names, renames)
@@ -198,6 +197,18 @@ def read_table(
     return Table(database, layout, positions, rows)
 
 
+def read_header(
+    path: str | Path, required: Required, columns: Mapping[str, str | None] | None = None
+) -> tuple[str, ...]:
+    """The file's own column names, without reading its rows."""
+    import duckdb
+
+    try:
+        return find_header(_connect(), require_file(path), required, _renames(columns)).header
+    except duckdb.Error as error:
+        raise unreadable(Path(path), error) from error
+
+
 def require_file(path: str | Path) -> Path:
     path = Path(path)
     if not path.is_file():
@@ -205,6 +216,21 @@ def require_file(path: str | Path) -> Path:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GB. Use a part of it.")
     return path
+
+
+def _connect() -> "DuckDBPyConnection":
+    import duckdb
+
+    # By default it spills into the working folder and downloads extensions.
+    database = duckdb.connect(config={"temp_directory": "", "autoinstall_known_extensions": False})
+    database.execute("SET enable_progress_bar = false")
+    return database
+
+
+def _renames(columns: Mapping[str, str | None] | None) -> dict[str, str]:
+    if not isinstance(columns, Mapping | None):
+        raise InputError("columns must map our names to the file's, as in {label:same}.")
+    return {name: str(theirs) for name, theirs in (columns or {}).items() if theirs is not None}
 
 
 def _positions(layout: Layout, names: Sequence[str], renames: Mapping[str, str]) -> dict[str, int]:

@@ -3,5 +3,6 @@ _target_: datamodules.folder.read_folder
 root: ???
 attribute: group
 groups: null
+landmarks_path: null
 aligned: null
 numbered_per_group: null

@@ -1,0 +1,38 @@
+"""LFW (Huang et al. 2007), and any benchmark in its layout. It has no demographic labels."""
+
+from pathlib import Path
+
+import numpy as np
+
+from datamodules.errors import InputError
+from datamodules.faces import Benchmark, Faces
+from datamodules.finder import Finder
+from datamodules.labels import Labels
+from datamodules.landmarks import LandmarkFiles, with_landmark_files
+from datamodules.listing import list_folder
+from datamodules.pairs import read_lfw_pairs
+
+GROUP = "all"
+
+
+def read_lfw(
+    root: str | Path,
+    pairs_path: str | Path | None = None,
+    landmarks_path: LandmarkFiles = None,
+    aligned: bool | None = None,
+) -> Benchmark:
+    """`<name>/<name>_0001.jpg`, with `pairs.txt` under `root` unless `pairs_path` is given."""
+    listing = list_folder(root)
+    path = listing.find_one("pairs.txt", "pairs_path") if pairs_path is None else Path(pairs_path)
+    people = [folder for folder in np.flatnonzero(listing.counts) if listing.folders[folder]]
+    if len({listing.folders[folder][:-1] for folder in people}) != 1:
+        raise InputError(
+            f"{listing.root} must hold <name>/<name>_0001.jpg in one place. "
+            "Set root to the folder of the people."
+        )
+    numbers, person = listing.images_in(people)
+    identity = Labels.from_values([listing.folders[folder][-1] for folder in people])
+    group = Labels(np.zeros(len(numbers), dtype=np.int32), (GROUP,))
+    faces = Faces(listing.images, numbers, identity.select(person), {"group": group})
+    pairs = read_lfw_pairs(path, Finder(listing), faces, GROUP)
+    return Benchmark(with_landmark_files(faces, listing, landmarks_path, aligned), pairs)

@@ -1,0 +1,84 @@
+"""The publishers' lists, which have no header and may have rows of several lengths."""
+
+import csv
+import logging
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from datamodules.errors import InputError
+from datamodules.tables import MAX_ROWS, require_file
+
+log = logging.getLogger(__name__)
+
+Record = TypeVar("Record")
+
+MAX_TITLE_LINES = 5
+MAX_LINE_LENGTH = 10_000
+
+
+def read_list(
+    path: Path, parse: Callable[[list[str]], Record], form: str, header: str = ""
+) -> Iterator[tuple[int, Record]]:
+    """Yield each line's number and record. `parse` raises ValueError for words not in `form`.
+
+    Lines above the first record are a title. After it, a line that does not parse is an error.
+    A title is reported, unless it has the word `header`.
+    """
+    titles: list[tuple[int, str]] = []
+    started = False
+    for number, line in _lines(require_file(path)):
+        try:
+            if not (words := _split(line)):
+                continue
+            record = parse(words)
+        except (ValueError, csv.Error) as error:
+            if started or len(titles) == MAX_TITLE_LINES:
+                raise _malformed(path, *((number, line) if started else titles[0]), form) from error
+            titles.append((number, line))
+            continue
+        if not started:
+            started = True
+            for title in titles:
+                # LFW's first line gives the sizes of its folds.
+                if header not in _split(title[1]) and not "".join(_split(title[1])).isdigit():
+                    log.warning("%s, line %d: skipped as a title: %.80r", path, *title)
+        yield number, record
+    if not started:
+        raise _malformed(path, *titles[0], form) if titles else InputError(f"{path} is empty.")
+
+
+def path_parts(text: str) -> list[str]:
+    return text.replace("\\", "/").split("/")
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), start=1):
+            if "\0" in line:
+                raise InputError(f"{path}, line {number}: this is not UTF-8 text. Save it as such.")
+            if number > MAX_ROWS or len(line) == MAX_LINE_LENGTH:
+                raise InputError(
+                    f"{path}, line {number}: a list is limited to {MAX_ROWS:,} lines of "
+                    f"{MAX_LINE_LENGTH:,} characters."
+                )
+            yield number, line.strip()
+
+
+def _split(line: str) -> list[str]:
+    if "\t" in line:
+        delimiter = "\t"
+    elif ";" in line:
+        delimiter = ";"
+    else:
+        # Between spaces, a comma is a decimal mark.
+        delimiter = "," if line.count(",") + 1 >= len(line.split()) else " "
+    if '"' in line:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    else:
+        cells = line.split(delimiter)
+    return list(filter(None, map(str.strip, cells)))
+
+
+def _malformed(path: Path, number: int, line: str, form: str) -> InputError:
+    return InputError(f"{path}, line {number}: expected {form}, but found {line[:80]!r}.")
