@@ -1,0 +1,1 @@
+"""Score files and embedding files, read for an audit."""

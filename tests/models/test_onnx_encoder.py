@@ -1,0 +1,79 @@
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import TensorProto, helper
+
+from datamodules.batches import network_input
+from datamodules.errors import InputError
+from mitigate.models.onnx_encoder import OnnxEncoder, PixelFormat
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (5, 4, 4, 3), dtype=np.uint8)
+PLANES = PIXELS.transpose(0, 3, 1, 2).astype(float)
+
+
+@pytest.fixture
+def echo(tmp_path):
+    """An ONNX model whose embedding is the input that it was given."""
+
+    def write(shape, dtype=TensorProto.FLOAT, last="Flatten"):
+        graph = helper.make_graph(
+            [
+                helper.make_node("Cast", ["x"], ["floats"], to=TensorProto.FLOAT),
+                helper.make_node(last, ["floats"], ["y"]),
+            ],
+            "echo",
+            [helper.make_tensor_value_info("x", dtype, shape)],
+            [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+        )
+        model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
+        onnx.save(model, tmp_path / "echo.onnx")
+        return tmp_path / "echo.onnx"
+
+    return write
+
+
+def assert_given(encoder, expected):
+    given = encoder(network_input(torch.from_numpy(PIXELS)))
+    np.testing.assert_allclose(given, expected.reshape(5, -1), atol=1e-4)
+
+
+@pytest.mark.parametrize("batch", ["n", None, 1, 2, 8])
+def test_any_batch_axis(echo, batch):
+    assert_given(OnnxEncoder(echo([batch, 3, 4, 4]), PixelFormat()), PLANES / 127.5 - 1)
+
+
+def test_channel_order_and_scaling(echo):
+    encoder = OnnxEncoder(echo(["n", 3, 4, 4]), PixelFormat("bgr", [100, 110, 120], 50))
+    assert_given(encoder, (PLANES[:, ::-1] - np.reshape([100, 110, 120], (3, 1, 1))) / 50)
+
+
+def test_bytes_with_channels_last(echo):
+    path = echo(["n", 4, 4, 3], TensorProto.UINT8)
+    assert_given(OnnxEncoder(path, PixelFormat(mean=0, std=1)), PIXELS)
+    with pytest.raises(InputError, match="unscaled"):
+        OnnxEncoder(path, PixelFormat())
+
+
+def test_image_size(echo):
+    assert OnnxEncoder(echo([1, 3, 4, 4]), PixelFormat()).image_size == 4
+    assert OnnxEncoder(echo([1, 3, "h", "w"]), PixelFormat()).image_size == 112
+    assert OnnxEncoder(echo([1, 3, "h", "w"]), PixelFormat(), 64).image_size == 64
+    with pytest.raises(InputError, match="image_size"):
+        OnnxEncoder(echo([1, 3, 4, 4]), PixelFormat(), 64)
+
+
+def test_refuses_what_is_no_face_encoder(echo, tmp_path):
+    with pytest.raises(InputError, match="one batch of colour images"):
+        OnnxEncoder(echo(["n", 12]), PixelFormat())
+    with pytest.raises(InputError, match="one embedding a face"):
+        OnnxEncoder(echo(["n", 3, 4, 4], last="Identity"), PixelFormat())(torch.zeros(2, 3, 4, 4))
+    (tmp_path / "text.onnx").write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(InputError, match="cannot load"):
+        OnnxEncoder(tmp_path / "text.onnx", PixelFormat())
+
+
+@pytest.mark.parametrize("fault", [{"channels": "gbr"}, {"mean": [1, 2]}, {"mean": "x"}, {"std": 0}])
+def test_refuses_bad_pixel_formats(fault):
+    with pytest.raises(InputError, match=f"onnx.{next(iter(fault))}"):
+        PixelFormat(**fault)
