@@ -1,6 +1,7 @@
 """Faces to uint8 batches, and uint8 batches to a network's input."""
 
-from collections.abc import Iterable, Iterator
+import signal
+from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from datamodules.errors import InputError
 from datamodules.faces import Faces
 from datamodules.images import load_images
 from datamodules.labels import UNKNOWN, Indices
+from datamodules.signals import STOP_SIGNALS
 
 
 class Batch(NamedTuple):
@@ -46,15 +48,22 @@ def _unchanged(batch: Any) -> Any:
     return batch
 
 
+def _outlive_stop_signals(worker: int) -> None:
+    """A scheduler signals every process, and a dead worker would end the job before it saves."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
 def load_batches(
     faces: Faces, batch_rows: Iterable[Indices], image_size: int, workers: int = 0
-) -> Iterator[Batch]:
+) -> Generator[Batch, None, None]:
     loader = DataLoader(
         Batches(faces, image_size),
         sampler=batch_rows,
         batch_size=None,
         collate_fn=_unchanged,
         num_workers=workers,
+        worker_init_fn=_outlive_stop_signals,
         pin_memory=torch.cuda.is_available(),
         # Without its own generator, a loader draws from the global one.
         generator=torch.Generator(),
