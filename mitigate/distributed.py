@@ -1,10 +1,13 @@
 """Collectives that do nothing in a single process. Every rank must enter each call."""
 
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from datamodules.errors import InputError
 
 T = TypeVar("T")
 
@@ -48,3 +51,21 @@ def gather_objects(value: T) -> list[T]:
     if len(values) > 1:
         dist.all_gather_object(values, value)
     return values
+
+
+def copy_from_first_rank(tensors: Iterable[Tensor]) -> None:
+    if world_size() > 1:
+        for tensor in tensors:
+            dist.broadcast(tensor, src=0)
+
+
+def on_first_rank(action: Callable[[], object]) -> None:
+    """The others wait for it, and share its error if the fault is the user's."""
+    failure: Exception | None = None
+    if rank() == 0:
+        try:
+            action()
+        except (InputError, OSError) as error:
+            failure = error
+    if (failure := gather_objects(failure)[0]) is not None:
+        raise failure

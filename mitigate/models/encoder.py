@@ -1,25 +1,23 @@
 """What every face encoder offers, and the plain data that rebuilds one."""
 
-from dataclasses import dataclass
+from typing import Annotated
 
+from pydantic import Field, PositiveInt
+from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from datamodules.errors import InputError
+from mitigate.configurable import STRICT
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=STRICT)
 class EncoderSpec:
     """`name` is an IResNet, `small_cnn` or a timm model; `width` sizes the first two."""
 
     name: str
-    image_size: int = 112
-    embedding_size: int = 512
-    dropout: float = 0.0
-    width: int = 64
-
-    def __post_init__(self) -> None:
-        if min(self.image_size, self.embedding_size, self.width) < 1 or not 0 <= self.dropout < 1:
-            raise InputError("a backbone needs positive sizes, and a dropout from 0 to below 1.")
+    image_size: PositiveInt = 112
+    embedding_size: PositiveInt = 512
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    width: PositiveInt = 64
 
 
 class Encoder(nn.Module):

@@ -1,7 +1,6 @@
 """Build an encoder by name, or load one from a run folder or a file of weights."""
 
 import pickle
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,9 @@ from datamodules.errors import InputError
 from mitigate.models.encoder import Encoder, EncoderSpec
 from mitigate.models.iresnet import BLOCKS, IResNet
 from mitigate.models.small_cnn import SmallCnn
+from mitigate.training.folder import RunFolder
 
 CHECKPOINT_FORMAT = 1
-LAST_CHECKPOINT = Path("checkpoints/last.ckpt")
 
 
 def build_encoder(spec: EncoderSpec, pretrained: bool = False) -> Encoder:
@@ -29,17 +28,25 @@ def build_encoder(spec: EncoderSpec, pretrained: bool = False) -> Encoder:
     return IResNet(spec) if spec.name in BLOCKS else SmallCnn(spec)
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Read tensors and plain values only. A folder stands for its run's last checkpoint."""
-    file = path / LAST_CHECKPOINT if path.is_dir() else path
+def checkpoint_file(path: Path) -> Path:
+    """A folder stands for its run's last checkpoint."""
+    file = RunFolder(path).checkpoint if path.is_dir() else path
     if not file.is_file():
         raise InputError(f"{file} does not exist: give a run folder or a file of weights.")
+    return file
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Read tensors and plain values only."""
+    file = checkpoint_file(path)
     try:
         if file.suffix == ".safetensors":
             return load_file(file)
         stored = torch.load(file, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, SafetensorError) as error:
-        raise InputError(f"{file} is damaged, or holds more than tensors and plain data.") from error
+        raise InputError(
+            f"{file} is damaged, or holds more than tensors and plain data."
+        ) from error
     if not isinstance(stored, dict):
         raise InputError(f"{file} holds no named weights.")
     if "mitigate" in stored and stored["mitigate"]["format"] > CHECKPOINT_FORMAT:
@@ -79,7 +86,7 @@ def _iresnet_spec(weights: dict[str, Tensor], path: Path) -> EncoderSpec:
     )
     for name, expected in BLOCKS.items():
         if blocks == expected and "fc.weight" in weights:
-            return replace(EncoderSpec(name), embedding_size=len(weights["fc.weight"]))
+            return EncoderSpec(name, embedding_size=len(weights["fc.weight"]))
     raise InputError(
         f"{path} is neither a mitigate checkpoint nor insightface's IResNet-18, 34, 50 or 100. "
         "For another network, export it to ONNX."

@@ -1,0 +1,3 @@
+_target_: mitigate.models.heads.ArcFace
+scale: 64
+margin: 0.5

@@ -1,0 +1,3 @@
+_target_: mitigate.models.heads.CosFace
+scale: 64
+margin: 0.35
