@@ -1,0 +1,3 @@
+cifp:
+  _target_: mitigate.strategies.cifp.Cifp
+  strength: 1.0

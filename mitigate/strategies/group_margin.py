@@ -1,0 +1,34 @@
+"""A fixed extra margin per group, of the head's own kind."""
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import nn
+
+from mitigate.models.heads import Margin
+from mitigate.strategies.base import Needs, Setup, Step, Strategy
+
+
+class GroupMargin(Strategy):
+    """Each group gets `strength` times its entry in `margins`.
+
+    Without `margins`, every group but the largest gets `strength` times `default_margin`.
+    """
+
+    needs = Needs(groups=True)
+
+    strength: NonNegativeFloat = 1.0
+    margins: dict[str, float] | None = None
+    default_margin: float = 0.1
+
+    def build(self, setup: Setup) -> None:
+        extra = torch.zeros_like(setup.group_sizes)
+        if self.margins is None:
+            extra += self.default_margin
+            extra[setup.group_sizes.argmax()] = 0
+        else:
+            for name, margin in self.margins.items():
+                extra[setup.group_code(name)] = margin
+        self.extra = nn.Buffer(self.strength * extra)
+
+    def margin(self, step: Step) -> Margin:
+        return step.head.own_kind(self.extra[step.batch.group])

@@ -1,0 +1,68 @@
+"""Fold the strategies' plans into one, and refuse what cannot work."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from datamodules.errors import InputError
+from datamodules.labels import UNKNOWN
+from datamodules.sampling import Sampler
+from mitigate.strategies.base import MAIN_STAGE, Setup, Stage, Strategy
+
+
+def check_groups(strategies: Mapping[str, Strategy], setup: Setup) -> None:
+    group = setup.faces.group
+    for name, strategy in strategies.items():
+        if not strategy.needs.groups:
+            continue
+        if unlabelled := np.count_nonzero(group.codes == UNKNOWN):
+            raise InputError(f"{name} needs group labels, and {unlabelled} faces have none.")
+        if np.count_nonzero(group.counts()) < 2:
+            raise InputError(f"{name} needs two or more groups, and the training data has one.")
+
+
+def plan_stages(
+    strategies: Mapping[str, Strategy], setup: Setup, epochs: int, batch_size: int
+) -> list[Stage]:
+    stages = [Stage(MAIN_STAGE, epochs)]
+    sampler_owners: dict[str, str] = {}
+    for name, strategy in strategies.items():
+        samplers = {stage.name: stage.sampler for stage in stages}
+        stages = strategy.plan(stages, setup)
+        for stage in stages:
+            if stage.sampler is not samplers.get(stage.name):
+                owner = sampler_owners.setdefault(stage.name, name)
+                if owner != name:
+                    raise InputError(f"{owner} and {name} both choose the batches: select one.")
+    stages = [stage for stage in stages if stage.epochs]
+    if not stages:
+        raise InputError("nothing to train: trainer.max_epochs is 0 and no strategy adds a stage.")
+    for stage in stages:
+        _check_batches(stage, strategies, len(setup.faces), batch_size)
+    return stages
+
+
+def with_main_sampler(stages: list[Stage], sampler: Sampler) -> list[Stage]:
+    return [
+        replace(stage, sampler=sampler) if stage.name == MAIN_STAGE else stage for stage in stages
+    ]
+
+
+def _check_batches(
+    stage: Stage, strategies: Mapping[str, Strategy], faces: int, batch_size: int
+) -> None:
+    sampler = stage.sampler or Sampler()
+    sampler.check(batch_size)
+    available = faces if stage.rows is None else len(stage.rows)
+    if available < batch_size:
+        raise InputError(
+            f"stage '{stage.name}' has {available} training faces, fewer than batch_size "
+            f"{batch_size}: lower batch_size."
+        )
+    for name, strategy in strategies.items():
+        if strategy.needs.mates and strategy.acts_in(stage) and sampler.images_per_identity < 2:
+            raise InputError(
+                f"{name} needs several faces of each person in a batch: also select `balanced`, "
+                "with strategy.balanced.images_per_identity=4."
+            )
