@@ -1,0 +1,29 @@
+"""Pairs for a calibrator to fit on, where the data has people but no pair list."""
+
+import numpy as np
+
+from datamodules.errors import InputError
+from datamodules.labels import Labels, Pairs
+
+
+def fitting_pairs(identity: Labels, strata: Labels | None, impostors: int, seed: int) -> Pairs:
+    """Every genuine pair, and for each up to `impostors` pairs of one of its faces with strangers.
+
+    Sharing the face keeps the odds of a genuine pair alike throughout the embedding space.
+    Otherwise a region with often-photographed people would be calibrated as more trustworthy.
+    """
+    random = np.random.default_rng(seed)
+    order = np.argsort(identity.codes, kind="stable")
+    people = np.split(order, np.flatnonzero(np.diff(identity.codes[order])) + 1)
+    mates = np.hstack([rows[np.array(np.triu_indices(len(rows), 1))] for rows in people])
+    anchors = random.permuted(np.repeat(mates, impostors, axis=1), axis=0)[0]
+    stratum = np.zeros(len(identity), int) if strata is None else strata.codes
+    strangers = np.empty_like(anchors)
+    for code in np.unique(stratum):
+        asking = stratum[anchors] == code
+        strangers[asking] = random.choice(np.flatnonzero(stratum == code), asking.sum())
+    others = np.array([anchors, strangers])[:, identity.codes[anchors] != identity.codes[strangers]]
+    if not (mates.size and others.size):
+        raise InputError("a calibrator needs two or more people, one of them with two images.")
+    first, second = np.hstack([mates, others])
+    return Pairs(first, second, np.arange(len(first)) < mates.shape[1])
