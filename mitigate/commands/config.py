@@ -3,11 +3,11 @@
 import inspect
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from hydra import compose, initialize_config_module
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -15,16 +15,18 @@ from hydra.errors import HydraException, MissingConfigException
 from hydra.utils import get_object
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
 
 from datamodules.errors import InputError
 
 Settings = dict[str, Any]
+T = TypeVar("T")
 
 CONFIG_MODULE = "mitigate.conf"
 # Values under these names bypass Hydra's grammar, which rejects `Données` and `RFW(1)` and reads
 # `2024_01` and `007` as numbers.
 PATH_KEYS = {"root", "out", "path", "scores", "embeddings", "model", "weights", "runs"}
-TEXT_KEYS = {"reference", "group"}
+TEXT_KEYS = {"reference", "reference_group", "group"}
 # Groups from which several options can be selected. Each file keeps its settings under its name.
 SELECTIONS = ("strategy", "benchmark", "calibrator")
 
@@ -39,7 +41,7 @@ def prepare_overrides(verb: str, words: list[str], config_dir: Path | None = Non
             raise InputError(f"--config-dir: {config_dir} is not a folder.")
         # A user's strategy file can then lie beside its config.
         sys.path.append(str(config_dir.resolve()))
-        overrides.append(f"hydra.searchpath=[{_quote(f'file://{config_dir.resolve()}')}]")
+        overrides.append(f"hydra.searchpath=[{quote(f'file://{config_dir.resolve()}')}]")
     for group in SELECTIONS:
         _refuse_repeats(group, words)
     return overrides
@@ -70,11 +72,23 @@ def build(entry: Settings) -> Any:
         target = get_object(name)
     except ImportError as error:
         raise InputError(f"cannot import {name}: {error.__cause__ or error}") from error
+    return checked_call(target, arguments)
+
+
+def checked_call(target: Callable[..., T], arguments: Settings) -> T:
+    """Call with a user's settings, and name the one that does not fit."""
     try:
         inspect.signature(target).bind(**arguments)
     except TypeError as error:
-        raise InputError(f"the settings do not fit {name}: {error}") from error
-    return target(**arguments)
+        raise InputError(f"the settings do not fit {target.__name__}: {error}") from error
+    try:
+        return target(**arguments)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        raise InputError(
+            f"{key}={fault['input']!r} does not fit {target.__name__}: {fault['msg'].lower()}."
+        ) from error
 
 
 def build_all(entries: Settings) -> dict[str, Any]:
@@ -87,7 +101,8 @@ def describe(verb: str, summary: str, overrides: list[str]) -> str:
     groups = [
         f"  {group.name}: {', '.join(sorted(Path(file.name).stem for file in group.iterdir()))}"
         for group in sorted(files(CONFIG_MODULE).iterdir(), key=lambda group: group.name)
-        if group.is_dir() and (group.name in config or (verb, group.name) == ("train", "experiment"))
+        if group.is_dir()
+        and (group.name in config or (verb, group.name) == ("train", "experiment"))
     ]
     choices = "\n".join(["choices (group=name):", *groups, "\n"]) if groups else ""
     return (
@@ -102,7 +117,9 @@ def config_errors(verb: str) -> Iterator[None]:
         yield
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
-        choices = ", ".join(error.options or [])
+        if not error.options:
+            raise InputError(f"no config named {error.missing_cfg_file} was found.") from error
+        choices = ", ".join(error.options)
         raise InputError(f"unknown {group} '{name}'. Choose from: {choices}.") from error
     except (HydraException, OmegaConfBaseException) as error:
         cause = (str(error) or str(error.__cause__)).splitlines()[0].rstrip(".")
@@ -116,20 +133,25 @@ def _compose(verb: str, overrides: list[str]) -> DictConfig:
 
 def _protect(word: str) -> str:
     key, equals, value = word.partition("=")
+    if key.lstrip("+").startswith("trainer."):
+        # Any of Lightning's flags may be set, listed in our config or not.
+        return f"++{word.lstrip('+')}"
     name = key.lstrip("+").rpartition(".")[2]
-    if not equals or value == "null" or name not in PATH_KEYS | TEXT_KEYS:
+    if not equals or value == "null":
         return word
     if name in TEXT_KEYS:
-        return f"{key}={_quote(value)}"
+        return f"{key}={quote(value)}"
+    if name not in PATH_KEYS and not name.endswith("_path"):
+        return word
     if not value:
         raise InputError(f"{key} is empty: give a path.")
     if value.startswith("[") and value.endswith("]") and not Path(value).exists():
-        paths = (_quote(str(Path(item.strip()).expanduser())) for item in value[1:-1].split(","))
+        paths = (quote(str(Path(item.strip()).expanduser())) for item in value[1:-1].split(","))
         return f"{key}=[{','.join(paths)}]"
-    return f"{key}={_quote(str(Path(value).expanduser()))}"
+    return f"{key}={quote(str(Path(value).expanduser()))}"
 
 
-def _quote(text: str) -> str:
+def quote(text: str) -> str:
     without_interpolation = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
     return QuotedString(without_interpolation, Quote.single).with_quotes()
 

@@ -8,6 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from datamodules.errors import InputError
+from mitigate.messages import show_messages
+from mitigate.training.preemption import Preempted
 
 VERBS = {
     "train": "train a face model with bias mitigation; with no settings, a one-minute demo",
@@ -19,11 +21,15 @@ VERBS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_intermixed_args(arguments)
+    show_messages()
     try:
         _run(options)
     except (InputError, OSError) as error:
         print(f"mitigate {options.verb}: {error}", file=sys.stderr)
         return 1
+    except Preempted as stop:
+        print(f"mitigate {options.verb}: {stop}", file=sys.stderr)
+        return 128 + stop.signal_number
     except KeyboardInterrupt:
         return 130
     return 0
@@ -40,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("verb", nargs="?", choices=VERBS)
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
     parser.add_argument("-h", "--help", action="store_true", help="after a verb: its settings")
+    parser.add_argument("-m", "--multirun", action="store_true", help="train: sweep, as seed=0,1")
     parser.add_argument("--config-dir", type=Path, help="a folder of your own configs and code")
     parser.add_argument("--version", action="version", version=version("mitigate"))
     return parser
@@ -54,6 +61,13 @@ def _run(options: argparse.Namespace) -> None:
     overrides = config.prepare_overrides(options.verb, options.overrides, options.config_dir)
     if options.help:
         print(config.describe(options.verb, VERBS[options.verb], overrides))
+        return
+    if options.multirun:
+        if options.verb != "train":
+            raise InputError("only `train` runs sweeps.")
+        out = [word.removeprefix("out=") for word in options.overrides if word.startswith("out=")]
+        parent = Path(out[-1] if out else "runs").expanduser()
+        import_module("mitigate.commands.sweep").run(overrides, parent)
         return
     settings = config.compose_settings(options.verb, overrides)
     import_module(f"mitigate.commands.{options.verb}").run(settings)

@@ -1,0 +1,10 @@
+defaults:
+  - submitit_slurm
+
+nodes: ${trainer.num_nodes}
+tasks_per_node: ${trainer.devices}
+gpus_per_node: ${trainer.devices}
+cpus_per_task: 8
+timeout_min: 240
+signal_delay_s: 120 # time to write a checkpoint before the limit
+max_num_timeout: 100 # how often a job may be queued again

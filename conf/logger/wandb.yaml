@@ -1,0 +1,5 @@
+project: mitigate
+entity: null
+group: null
+tags: []
+offline: false

@@ -1,0 +1,51 @@
+defaults:
+  - _self_
+  - data: synthetic
+  - benchmark: none
+  - backbone: iresnet18
+  - head: arcface
+  - strategy: none
+  - calibrator: none
+  - trainer: default
+  - logger: none
+  - experiment: null
+  - sweep: null
+
+out: null # the run folder; by default, one under runs/ that is named after the settings
+seed: 0
+weights: null # start the backbone from a run folder or from insightface's weights
+batch_size: 128 # over all devices
+
+optimizer:
+  name: sgd # or adamw
+  learning_rate: 0.1
+  momentum: 0.9
+  weight_decay: 5e-4
+  warmup_epochs: 1
+  milestones: null # epochs after which the rate falls tenfold; null is a cosine
+
+augment:
+  flip: true
+  shift: 0
+  zoom: 0
+  rotation_degrees: 0
+  lighting: 0
+
+holdout:
+  val: 0.1
+  feedback: 0.05
+  max_people_per_group: 200
+  max_images_per_person: 10
+  seed: 0
+
+fmr: [1e-2, 1e-3]
+
+damv: # damv=null switches the maps off
+  method: fast
+  reference: null
+  layer: null
+  images_per_group: null
+
+objective: [val/accuracy] # what a sweep optimises: columns of metrics.csv under val/
+workers: null # loader processes per device; null chooses for the hardware
+checkpoint_minutes: 15

@@ -1,0 +1,54 @@
+"""`mitigate train -m`: many jobs, through Hydra's sweepers and launchers."""
+
+import logging
+import os
+import sys
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+import hydra
+from omegaconf import DictConfig
+
+from datamodules.errors import InputError
+from mitigate.commands.config import CONFIG_MODULE, config_errors, plain_settings, quote
+from mitigate.commands.train import run_in_sweep
+from mitigate.messages import show_messages
+
+log = logging.getLogger(__name__)
+
+
+class JobFailed(Exception):
+    """Hydra holds this back until the sweep's other jobs have run."""
+
+
+def run(overrides: list[str], out: Path) -> None:
+    """Each job gets its run folder in `out`; Hydra's own files go to `out/.sweeps`."""
+    records = out / ".sweeps" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    import_path = list(sys.path)
+
+    @hydra.main(f"pkg://{CONFIG_MODULE}", "train", version_base="1.3")
+    def job(config: DictConfig) -> float | list[float]:
+        # A launcher may run this in a new process, on another machine.
+        sys.path += [entry for entry in import_path if entry not in sys.path]
+        show_messages()
+        try:
+            return run_in_sweep(plain_settings(config), out)
+        except Exception as error:
+            users_fault = isinstance(error, InputError | OSError)
+            log.error("This job failed: %s", error, exc_info=not users_fault)
+            raise JobFailed(str(error)) from None
+
+    ours = [f"hydra.sweep.dir={quote(str(records))}", "hydra/job_logging=none"]
+    # Hydra's public entry point reads the command line, and exits unless told to raise.
+    with (
+        patch.object(sys, "argv", ["mitigate", "--multirun", *ours, *overrides]),
+        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+        config_errors("train"),
+    ):
+        try:
+            job()
+        except JobFailed as error:
+            raise InputError(
+                f"some jobs failed, and the same command retries only those. The first: {error}"
+            ) from error

@@ -1,0 +1,129 @@
+"""After the last epoch: audits in float32, with and without each calibrator, and the report."""
+
+import copy
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from datamodules.faces import Benchmark, Faces
+from datamodules.holdout import Split
+from datamodules.overlap import shared_people
+from mitigate.distributed import on_first_rank
+from mitigate.explain.explanation import Explanation
+from mitigate.fairness.schema import Audit
+from mitigate.report.audit import write_audit
+from mitigate.report.run import audit_heading, write_run_report
+from mitigate.scoring.audit import audit_embeddings
+from mitigate.scoring.embed import EmbedSettings, embed
+from mitigate.scoring.embedded import EmbeddedFaces
+from mitigate.training.folder import VAL, Outcome, RunFolder
+from mitigate.training.job import Job
+from mitigate.training.module import FaceModule
+
+log = logging.getLogger(__name__)
+
+
+def describe_data(job: Job, split: Split) -> list[str]:
+    notes = [
+        f"{title}: {_census(faces)}."
+        for title, faces in (
+            ("Training", split.train),
+            ("Held out as val", split.val),
+            ("Held out as feedback", split.feedback),
+        )
+    ]
+    if job.faces.synthetic:
+        notes.insert(0, "The training faces are synthetic: this run says nothing about people.")
+    for name, benchmark in job.benchmarks.items():
+        shared = shared_people(split.train, benchmark.faces)
+        if shared is None:
+            notes.append(f"Whether {name} shares people with the training set cannot be told.")
+        else:
+            warning = ", so its figures are optimistic" if shared else ""
+            notes.append(f"{name} shares {shared:,} people with the training set{warning}.")
+    return notes
+
+
+def finish_run(
+    job: Job,
+    module: FaceModule,
+    sets: Mapping[str, Benchmark],
+    feedback: Faces,
+    settings: EmbedSettings,
+    folder: RunFolder,
+    notes: list[str],
+) -> None:
+    log.info("Auditing the last checkpoint.")
+    embedded = {name: embed(module.encoder, data, settings) for name, data in sets.items()}
+    unseen = None
+    if job.calibrators:
+        unseen = embed(module.encoder, Benchmark(feedback), settings)
+
+    def write() -> None:
+        audits = _audit_all(job, embedded, unseen)
+        for (name, calibrator), audit in audits.items():
+            write_audit(audit, folder.results(name, calibrator), audit_heading(name, calibrator))
+        history = module.progress.history
+        maps = {
+            name: {
+                row["epoch"]: Explanation.load(folder.maps(name, row["epoch"])) for row in history
+            }
+            for name in (sets if job.damv else ())
+        }
+        folder.write_metrics(history)
+        write_run_report(folder, history, audits, maps, notes)
+        last_epoch = {
+            key: None if isinstance(value, float) and not math.isfinite(value) else value
+            for key, value in history[-1].items()
+        }
+        folder.finish(
+            Outcome(
+                training_seconds=module.progress.seconds,
+                audits=list(audits),
+                notes=notes,
+                last_epoch=last_epoch,
+            )
+        )
+
+    on_first_rank(write)
+
+
+def _audit_all(
+    job: Job, embedded: Mapping[str, EmbeddedFaces], unseen: EmbeddedFaces | None
+) -> dict[tuple[str, str], Audit]:
+    """By (set, calibrator), where raw scores have the calibrator ''. Benchmarks come first."""
+    calibrators = copy.deepcopy(dict(job.calibrators))
+    fits = {name: method.fit(unseen) for name, method in calibrators.items() if unseen is not None}
+    audits = {}
+    for name in sorted(embedded, key=lambda name: name == VAL):
+        audits[name, ""] = audit_embeddings(embedded[name], job.audit)
+        for method, calibrator in calibrators.items():
+            settings = replace(job.audit, score_scale=calibrator.score_scale)
+            audits[name, method] = audit_embeddings(embedded[name], settings, calibrator.scorer)
+            audits[name, method]["notes"] += fits[method]
+    return audits
+
+
+def without_tested(feedback: Faces, benchmarks: Mapping[str, Benchmark]) -> Faces:
+    """A calibrator is reported only on people that it was not fitted on."""
+    assert feedback.identity is not None
+    tested = {
+        person
+        for data in benchmarks.values()
+        if data.faces.identity and shared_people(feedback, data.faces)
+        for person in data.faces.identity.compact().names
+    }
+    is_tested = np.array([person in tested for person in feedback.identity.names])
+    return feedback.select(np.flatnonzero(~is_tested[feedback.identity.codes]))
+
+
+def _census(faces: Faces) -> str:
+    assert faces.identity is not None
+    parts = []
+    for code, name in enumerate(faces.group.names):
+        people = faces.identity.codes[faces.group.codes == code]
+        parts.append(f"{name} {len(np.unique(people)):,} people ({len(people):,} images)")
+    return ", ".join(parts)

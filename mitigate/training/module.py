@@ -1,0 +1,152 @@
+"""The one training loop. It names no method."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
+from torch.nn import functional
+
+from datamodules.augment import DRAWS_PER_FACE
+from datamodules.batches import Batch
+from datamodules.faces import Benchmark, Faces
+from mitigate.distributed import copy_from_first_rank, rank, world_size
+from mitigate.models.loading import CHECKPOINT_FORMAT
+from mitigate.scoring.embed import EmbedSettings, embed
+from mitigate.strategies.base import MAIN_STAGE, Epoch, Setup, Stage, Step, Strategy
+from mitigate.training.progress import Progress
+from mitigate.training.settings import Recipe
+
+
+class FaceModule(LightningModule):
+    def __init__(
+        self,
+        setup: Setup,
+        strategies: Mapping[str, Strategy],
+        stages: list[Stage],
+        recipe: Recipe,
+        workers: int = 0,
+    ) -> None:
+        super().__init__()
+        self.faces, self.encoder, self.head = setup.faces, setup.encoder, setup.head
+        self.strategies = nn.ModuleDict(strategies)
+        self.stages, self.recipe, self.workers = stages, recipe, workers
+        self.progress = Progress()
+        self.encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def stage(self) -> Stage:
+        return self.stages[self.progress.position.stage]
+
+    @property
+    def epochs(self) -> int:
+        return sum(stage.epochs for stage in self.stages)
+
+    def acting(self) -> dict[str, Strategy]:
+        return {
+            name: strategy
+            for name, strategy in self.strategies.items()
+            if isinstance(strategy, Strategy) and strategy.acts_in(self.stage)
+        }
+
+    def losses(self, images: Tensor, batch: Batch, progress: float) -> dict[str, Tensor]:
+        """The identity loss as `loss`, and the strategies' terms. Their sum is minimised."""
+        embeddings = self.encoder(images)
+        unit = functional.normalize(embeddings, dim=1)
+        cosines = self.head.cosines(unit)
+        with torch.autocast(images.device.type, enabled=False):
+            target = (unit * self.head.unit_centres(batch.identity)).sum(1)
+            margin = self.head.base_margin(embeddings)
+            step = Step(batch, unit, target, cosines, self.head, margin, progress)
+            acting = self.acting()
+            margin = sum((strategy.margin(step) for strategy in acting.values()), margin)
+            weights = math.prod(strategy.weights(step) for strategy in acting.values())
+            margined = self.head.apply_margin(target, margin)
+            terms = {"loss": (weights * self.head.losses(cosines, margined, batch.identity)).mean()}
+            for name, strategy in acting.items():
+                terms |= {f"{name}/{key}": term for key, term in strategy.loss_terms(step).items()}
+        return terms
+
+    def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+        self._seed_step(stream=0)
+        draws = torch.rand(self.recipe.batch_size, DRAWS_PER_FACE, device=self.device)
+        with torch.autocast(self.device.type, enabled=False):
+            images = self.recipe.augment(batch.image, draws.chunk(world_size())[rank()])
+        self._seed_step(stream=1 + rank())
+        terms = self.losses(images, batch, self._epochs_done() / self.stage.epochs)
+        self.progress.add(terms)
+        return torch.stack(list(terms.values())).sum()
+
+    def embed_settings(self, exact: bool) -> EmbedSettings:
+        """Also gives every rank the first one's batch-norm statistics, as checkpoints have."""
+        copy_from_first_rank(self.encoder.buffers())
+        bfloat16 = not exact and self.trainer.precision == "bf16-mixed"
+        return EmbedSettings(
+            self.encoder.image_size, self.device, workers=self.workers, bfloat16=bfloat16
+        )
+
+    def start_epoch(self) -> None:
+        self._seed_step(stream=0)
+        for strategy in self.acting().values():
+            strategy.start_epoch(Epoch(self.progress.position.epoch, self.faces, self._embed))
+
+    def on_train_batch_start(self, batch: Batch, batch_index: int) -> None:
+        # The rate follows from the position, so there is no scheduler state to lose.
+        schedule = self.recipe.optimizer
+        if self.stage.name != MAIN_STAGE:
+            schedule = replace(schedule, milestones=None, warmup_epochs=0)
+        rate = schedule.rate(self._epochs_done(), self.stage.epochs)
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = self.stage.learning_rate_factor * rate
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        owners = [nn.ModuleList([self.encoder, self.head]), *self.acting().values()]
+        trained = ([p for p in owner.parameters() if p.requires_grad] for owner in owners)
+        groups = [{"params": parameters} for parameters in trained if parameters]
+        settings = self.recipe.optimizer
+        shared: dict[str, Any] = {"weight_decay": settings.weight_decay}
+        if settings.name == "adamw":
+            return torch.optim.AdamW(groups, betas=(settings.momentum, 0.999), **shared)
+        return torch.optim.SGD(groups, momentum=settings.momentum, **shared)
+
+    def configure_gradient_clipping(
+        self,
+        optimizer: torch.optim.Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        """Each owner on its own, or a strategy's layers would shrink the encoder's steps."""
+        if gradient_clip_val:
+            by_value = gradient_clip_algorithm == "value"
+            clip = nn.utils.clip_grad_value_ if by_value else nn.utils.clip_grad_norm_
+            for group in optimizer.param_groups:
+                clip(group["params"], gradient_clip_val)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["mitigate"] = {
+            "format": CHECKPOINT_FORMAT,
+            "encoder": asdict(self.encoder.spec),
+            "stage": self.stage.name,
+            "progress": self.progress.state(),
+        }
+
+    def _epochs_done(self) -> float:
+        """Taken at the middle of the batch, so that no step has a rate of zero."""
+        position = self.progress.position
+        return position.epoch + (position.batch + 0.5) / self.trainer.num_training_batches
+
+    def _seed_step(self, stream: int) -> None:
+        """Draws follow from the position alone: neither a resume nor a callback can shift them."""
+        entropy = [self.recipe.seed, *asdict(self.progress.position).values(), stream]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def _embed(self, faces: Faces) -> Tensor:
+        embedded = embed(self.encoder, Benchmark(faces), self.embed_settings(exact=False))
+        return functional.normalize(embedded.embeddings, dim=1)

@@ -1,0 +1,86 @@
+"""The callback that measures fairness and D-AM-V after every epoch."""
+
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from datamodules.faces import Benchmark, Faces
+from mitigate.explain.run import embed_and_explain
+from mitigate.fairness.scalars import audit_scalars
+from mitigate.report.damv import damv_figure
+from mitigate.report.figures import save_png
+from mitigate.report.run import epoch_line, fairness_figure
+from mitigate.scoring.audit import audit_embeddings
+from mitigate.scoring.embed import EmbedSettings, embed
+from mitigate.scoring.embedded import EmbeddedFaces
+from mitigate.training.checkpointing import require_finite
+from mitigate.training.folder import VAL, Row, RunFolder
+from mitigate.training.job import Job
+from mitigate.training.module import FaceModule
+from mitigate.training.probe import probe_groups
+
+log = logging.getLogger(__name__)
+
+# Drawing takes about a second, which matters where an epoch takes five.
+REDRAW_SECONDS = 60
+
+
+class Monitoring(Callback):
+    """`sets` is the held-out people under `val`, and each benchmark under its name."""
+
+    def __init__(
+        self,
+        module: FaceModule,
+        job: Job,
+        sets: Mapping[str, Benchmark],
+        feedback: Faces,
+        folder: RunFolder,
+    ) -> None:
+        self.module, self.sets, self.feedback, self.folder = module, sets, feedback, folder
+        self.audit, self.damv = replace(job.audit, full=False), job.damv
+        self.drawn_at = time.monotonic()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        require_finite(self.module, weights=True)
+        progress = self.module.progress
+        epoch = len(progress.history) + 1
+        row: Row = {"epoch": epoch, "stage": self.module.stage.name}
+        row |= {f"train/{name}": loss for name, loss in progress.mean_losses().items()}
+        row["train/learning_rate"] = trainer.optimizers[0].param_groups[0]["lr"]
+        # In float32 at the end, so that the last row is the final audit's.
+        settings = self.module.embed_settings(exact=epoch == self.module.epochs)
+        for name in self.sets:
+            embedded, scalars = self._embed(name, epoch, settings)
+            if name == VAL and len(self.feedback):
+                feedback = embed(self.module.encoder, Benchmark(self.feedback), settings)
+                scalars |= probe_groups(feedback, embedded) if trainer.is_global_zero else {}
+            if trainer.is_global_zero:
+                scalars = audit_scalars(audit_embeddings(embedded, self.audit)) | scalars
+            row |= {f"{name}/{key}": float(value) for key, value in scalars.items()}
+        progress.finish_epoch(row)
+        if trainer.is_global_zero:
+            log.info(epoch_line(row, self.module.epochs, list(self.sets)))
+            self._draw_curves(last=epoch == self.module.epochs)
+
+    def _draw_curves(self, last: bool) -> None:
+        if last or time.monotonic() - self.drawn_at > REDRAW_SECONDS:
+            for name in self.sets:
+                figure = fairness_figure(self.module.progress.history, name)
+                save_png(figure, self.folder.curves(name))
+            self.drawn_at = time.monotonic()
+
+    def _embed(
+        self, name: str, epoch: int, settings: EmbedSettings
+    ) -> tuple[EmbeddedFaces, dict[str, float]]:
+        encoder, benchmark = self.module.encoder, self.sets[name]
+        if self.damv is None:
+            return embed(encoder, benchmark, settings), {}
+        embedded, explanation = embed_and_explain(encoder, benchmark, settings, self.damv)
+        if self.module.trainer.is_global_zero:
+            path = self.folder.maps(name, epoch)
+            explanation.save(path)
+            save_png(damv_figure(explanation), path.with_suffix(".png"))
+        return embedded, explanation.scalars()
