@@ -18,7 +18,7 @@ PLAIN = """score,label,group,fold,identity1,identity2
 BFW = """fold,p1,p2,label,id1,id2,att1,att2,vgg16,resnet50,senet50,a1,a2,g1,g2,e1,e2,sphereface
 1,asian_females/n1/1.jpg,asian_females/n1/2.jpg,1,0,0,asian_females,asian_females,.8,.7,.6,AF,AF,F,F,A,A,.5
 2,asian_females/n1/1.jpg,white_males/n2/1.jpg,0,0,1,asian_females,white_males,.4,.3,.2,AF,WM,F,M,A,W,.1
-"""  # noqa: E501
+"""
 
 
 @pytest.fixture
@@ -78,10 +78,14 @@ def test_scores_keep_every_bit(tmp_path_factory, scores):
 
 def test_maps_columns(save):
     path = save(PLAIN.replace("score,label,group", "Cosine,same,race"))
-    assert_is_plain(read_scores(path, columns={"score": "cosine", "label": "same", "group": "race"}))
+    assert_is_plain(
+        read_scores(path, columns={"score": "cosine", "label": "same", "group": "race"})
+    )
 
 
-@pytest.mark.parametrize(("header", "columns"), [("distance", {}), ("score", {"distance": "score"})])
+@pytest.mark.parametrize(
+    ("header", "columns"), [("distance", {}), ("score", {"distance": "score"})]
+)
 def test_distances_are_negated(save, header, columns):
     pairs = read_scores(save(PLAIN.replace("score", header)), columns=columns)
     assert pairs.negated_distances

@@ -73,7 +73,9 @@ def test_refuses_what_is_no_face_encoder(echo, tmp_path):
         OnnxEncoder(tmp_path / "text.onnx", PixelFormat())
 
 
-@pytest.mark.parametrize("fault", [{"channels": "gbr"}, {"mean": [1, 2]}, {"mean": "x"}, {"std": 0}])
+@pytest.mark.parametrize(
+    "fault", [{"channels": "gbr"}, {"mean": [1, 2]}, {"mean": "x"}, {"std": 0}]
+)
 def test_refuses_bad_pixel_formats(fault):
     with pytest.raises(InputError, match=f"onnx.{next(iter(fault))}"):
         PixelFormat(**fault)

@@ -1,0 +1,68 @@
+"""The calls behind `mitigate audit`.
+
+torch is imported only by those that need it: it takes longer than a whole audit of scores.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from datamodules.faces import Benchmark
+from mitigate.fairness.attributes import choose_groups
+from mitigate.fairness.audit import audit_scores
+from mitigate.fairness.schema import Audit
+from mitigate.fairness.settings import AuditSettings
+from mitigate.inputs.scores import Paths, read_matchers
+
+if TYPE_CHECKING:
+    import torch
+
+    from mitigate.scoring.embed import EmbedSettings
+
+
+def audit_score_files(
+    paths: Paths, settings: AuditSettings, columns: Mapping[str, str] | None = None
+) -> dict[str, Audit]:
+    """One audit for each column of scores. Only BFW's table has several."""
+    matchers = read_matchers(paths, settings.attributes or list(settings.bins), columns)
+    return {name: audit_scores(pairs, settings) for name, pairs in matchers.items()}
+
+
+def audit_embedding_file(
+    path: str | Path,
+    settings: AuditSettings,
+    columns: Mapping[str, str] | None = None,
+    device: "torch.device | str" = "cpu",
+) -> Audit:
+    from mitigate.inputs.embeddings import read_embeddings
+    from mitigate.scoring.audit import audit_embeddings
+
+    faces = read_embeddings(path, settings.attributes, columns)
+    return audit_embeddings(replace(faces, embeddings=faces.embeddings.to(device)), settings)
+
+
+def audit_model(
+    encoder: "torch.nn.Module",
+    benchmarks: Mapping[str, Benchmark],
+    settings: AuditSettings,
+    embedding: "EmbedSettings",
+) -> dict[str, Audit]:
+    """One audit for each benchmark. The encoder is moved to `embedding.device`."""
+    from mitigate.models.onnx_encoder import OnnxEncoder
+    from mitigate.scoring.audit import audit_embeddings
+    from mitigate.scoring.embed import embed
+
+    # A mistyped attribute must not come to light only after an hour of embedding.
+    for benchmark in benchmarks.values():
+        choose_groups(benchmark.faces.attributes, settings)
+    encoder.to(embedding.device)
+    audits = {}
+    for name, benchmark in benchmarks.items():
+        audits[name] = audit_embeddings(embed(encoder, benchmark, embedding), settings)
+        if isinstance(encoder, OnnxEncoder):
+            audits[name]["notes"].append(
+                f"The ONNX model was given {encoder.pixels}. If it was trained otherwise, every "
+                "figure here is off: set onnx.channels, onnx.mean and onnx.std."
+            )
+    return audits

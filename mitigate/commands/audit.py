@@ -1,0 +1,114 @@
+"""`mitigate audit`: scores, embeddings or a model to a table, `audit.json` and `report.html`."""
+
+import hashlib
+import json
+import os
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from datamodules.errors import InputError
+from datamodules.files import write_text
+from mitigate.auditing import audit_embedding_file, audit_model, audit_score_files
+from mitigate.commands.config import Settings, build_all
+from mitigate.fairness.schema import Audit
+from mitigate.fairness.settings import AuditSettings
+from mitigate.report.audit import write_audits
+from mitigate.report.audit_terminal import print_audit
+
+INPUTS = ("scores", "embeddings", "model")
+DEFAULT_PARENT = Path("audits")
+SETTINGS_FORMAT = 1
+
+
+def run(settings: Settings) -> None:
+    kind, paths = _input(settings)
+    audit_settings = _audit_settings(settings)
+    parent = Path(settings["out"] or DEFAULT_PARENT)
+    _require_writable(parent)
+    audits = _audit(kind, paths, audit_settings, settings)
+    subject = ", ".join(Path(path).resolve().name for path in paths)
+    named = kind == "model" or len(audits) > 1
+    headings = {name: f"{subject}: {name}" if named else subject for name in audits}
+    folder = parent if settings["out"] else parent / _folder_name(subject, audits)
+    for name, audit in audits.items():
+        print_audit(audit, headings[name])
+    write_audits(audits, headings, folder)
+    record = {"format": SETTINGS_FORMAT, "settings": settings}
+    write_text(folder / "settings.json", json.dumps(record, indent=1) + "\n")
+    print(f"\nReport: {folder / 'report.html'}")
+
+
+def _input(settings: Settings) -> tuple[str, list[str]]:
+    given = [kind for kind in INPUTS if settings[kind] is not None]
+    if len(given) != 1:
+        raise InputError("give one of scores=FILE, embeddings=FILE or model=MODEL benchmark=NAME.")
+    kind, paths = given[0], _listed(settings[given[0]])
+    if kind != "scores" and len(paths) != 1:
+        raise InputError(f"{kind} takes one path. Audit each by itself.")
+    if isinstance(settings["out"], list):
+        raise InputError("out takes one folder.")
+    if kind == "model" and not settings.get("benchmark"):
+        raise InputError("a model needs faces: add, say, benchmark=rfw benchmark.rfw.root=DIR.")
+    if kind != "model" and settings.get("benchmark"):
+        raise InputError(f"benchmark goes with model=, not with {kind}=. Leave it out.")
+    if kind == "model" and _given(settings, "columns"):
+        raise InputError("columns is for score and embedding files. A manifest has its own.")
+    return kind, paths
+
+
+def _audit_settings(settings: Settings) -> AuditSettings:
+    chosen = {f.name: settings[f.name] for f in fields(AuditSettings) if f.name in settings}
+    chosen |= {name: _listed(settings[name]) for name in ("fmr", "fpir")}
+    # Hydra reads the names 1 and 2020 as numbers.
+    chosen["attributes"] = [str(name) for name in _listed(settings["attributes"])]
+    if settings["reference_group"] is not None:
+        chosen["reference_group"] = str(settings["reference_group"])
+    chosen["bins"] = {name: _listed(edges) for name, edges in _given(settings, "bins").items()}
+    return AuditSettings(**chosen)
+
+
+def _audit(
+    kind: str, paths: list[str], audit_settings: AuditSettings, settings: Settings
+) -> dict[str, Audit]:
+    columns = {name: str(theirs) for name, theirs in _given(settings, "columns").items()}
+    if kind == "scores":
+        return audit_score_files(paths, audit_settings, columns)
+    # These import torch, which an audit of scores does without.
+    from mitigate.models.onnx_encoder import PixelFormat
+    from mitigate.models.sources import choose_device, embed_settings, open_model
+
+    if kind == "embeddings":
+        device = choose_device(settings["device"])
+        return {kind: audit_embedding_file(paths[0], audit_settings, columns, device)}
+    pixels = PixelFormat(**_given(settings, "onnx"))
+    encoder, image_size = open_model(paths[0], settings["image_size"], pixels)
+    embedding = embed_settings(settings, image_size)
+    return audit_model(encoder, build_all(settings["benchmark"]), audit_settings, embedding)
+
+
+def _require_writable(folder: Path) -> None:
+    """Checked before the work, and without leaving a folder behind if the input is refused."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write in {nearest}. Choose another folder with out=DIR.")
+
+
+def _folder_name(subject: str, audits: dict[str, Audit]) -> str:
+    """It follows from the result, so one audit replaces another only if they are the same."""
+    digest = hashlib.sha256(json.dumps([subject, audits]).encode()).hexdigest()[:10]
+    words = re.findall(r"\w+", subject.split(".")[0])
+    return "-".join([*words, ""])[:48] + digest
+
+
+def _given(settings: Settings, key: str) -> Settings:
+    if not isinstance(settings[key], dict):
+        raise InputError(f"{key} has parts: write {key}.NAME=VALUE.")
+    return {name: value for name, value in settings[key].items() if value is not None}
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
