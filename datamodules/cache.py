@@ -31,7 +31,7 @@ def stamp(path: str | bytes | Path) -> tuple[int, int, int]:
 
 
 def remember(kind: str, origin: Path, state: Arrays, build: Callable[[], Arrays]) -> Arrays:
-    """What `build` returns, kept while `state` stays equal. It has the `stamps` of the files read."""
+    """What `build` returns, kept while `state`, with the `stamps` of the files read, is equal."""
     arrays = load(kind, origin)
     if arrays is None or not all(np.array_equal(arrays[name], state[name]) for name in state):
         started_ns = time.time_ns()

@@ -16,7 +16,7 @@ SAMPLED_IMAGES = 256
 
 
 def fingerprint(data: Faces | Benchmark) -> str:
-    """Covers every label, pair, landmark and file name, and the bytes of a fixed sample of images."""
+    """Covers every label, pair, landmark and file name, and the bytes of a sample of images."""
     benchmark = data if isinstance(data, Benchmark) else Benchmark(data)
     digest = hashlib.sha256()
     for part in _parts(benchmark):

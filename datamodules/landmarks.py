@@ -110,11 +110,18 @@ def _cached_landmarks(path: Path, listing: Listing) -> cache.Arrays:
 def _read(path: Path, listing: Listing) -> cache.Arrays:
     finder, group = Finder(listing), path.stem.rpartition("_")[0]
     lines, numbers, values = array("q"), array("q"), array("f")
+    width = 0
     for line, (parts, points) in read_list(path, _parse, "path, label, x1, y1 … x5, y5"):
+        # With its label, a line that lacks one number would pass for one without a label.
+        if len(points) != (width := width or len(points)):
+            raise InputError(
+                f"{path}, line {line}: has {len(points)} numbers, and the lines above have "
+                f"{width}. Give each image all five points."
+            )
         if (number := finder.find(parts, group)) is not None:
             lines.append(line)
             numbers.append(number)
-            values.extend(points)
+            values.extend(points[-10:])
     rows = np.array(values, dtype=np.float32).reshape(-1, 5, 2)
     found, first, inverse = np.unique(numbers, return_index=True, return_inverse=True)
     if len(clashes := np.flatnonzero((abs(rows - rows[first[inverse]]) > 0).any(axis=(1, 2)))):
@@ -127,6 +134,6 @@ def _read(path: Path, listing: Listing) -> cache.Arrays:
 
 def _parse(words: list[str]) -> tuple[list[str], list[float]]:
     values = " ".join(words[1:]).replace(",", ".").split()
-    if len(values) not in (10, 11):
+    if len(values) not in (10, 11) or "" in words:
         raise ValueError
-    return path_parts(words[0]), list(map(float, values[-10:]))
+    return path_parts(words[0]), list(map(float, values))

@@ -18,7 +18,7 @@ MAX_LINE_LENGTH = 10_000
 
 
 def read_list(
-    path: Path, parse: Callable[[list[str]], Record], form: str, header: str = ""
+    path: Path, parse: Callable[[list[str]], Record], form: str, header: str | None = None
 ) -> Iterator[tuple[int, Record]]:
     """Yield each line's number and record. `parse` raises ValueError for words not in `form`.
 
@@ -40,9 +40,7 @@ def read_list(
         if not started:
             started = True
             for title in titles:
-                # LFW's first line gives the sizes of its folds.
-                if header not in _split(title[1]) and not "".join(_split(title[1])).isdigit():
-                    log.warning("%s, line %d: skipped as a title: %.80r", path, *title)
+                _skip_title(path, *title, form, header)
         yield number, record
     if not started:
         raise _malformed(path, *titles[0], form) if titles else InputError(f"{path} is empty.")
@@ -50,6 +48,26 @@ def read_list(
 
 def path_parts(text: str) -> list[str]:
     return text.replace("\\", "/").split("/")
+
+
+def whole_number(word: str) -> int:
+    """Spreadsheets and pandas also write 2 as `2.0`."""
+    if word.isdecimal():
+        return int(word)
+    if not (value := float(word.replace(",", "."))).is_integer():
+        raise ValueError(f"{word} is not a whole number")
+    return int(value)
+
+
+def _skip_title(path: Path, number: int, line: str, form: str, header: str | None) -> None:
+    words = _split(line)
+    # LFW's first line gives the sizes of its folds.
+    if header in words or (len(words) <= 2 and "".join(words).isdecimal()):
+        return
+    # A damaged record must not pass for a title.
+    if any(word.isdecimal() for word in words[1:3]):
+        raise _malformed(path, number, line, form)
+    log.warning("%s, line %d: skipped as a title: %.80r", path, number, line)
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -77,7 +95,13 @@ def _split(line: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     else:
         cells = line.split(delimiter)
-    return list(filter(None, map(str.strip, cells)))
+    words = list(map(str.strip, cells))
+    if delimiter == " ":
+        return list(filter(None, words))
+    # Spreadsheets pad short rows. An empty cell inside a row stays, or the rest would shift.
+    while words and not words[-1]:
+        words.pop()
+    return words
 
 
 def _malformed(path: Path, number: int, line: str, form: str) -> InputError:

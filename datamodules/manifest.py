@@ -1,6 +1,5 @@
 """Any data set described by a table: path, identity, attributes and, optionally, landmarks."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,10 +14,8 @@ from datamodules.labels import UNKNOWN, Labels, Pairs
 from datamodules.landmarks import require_alignment
 from datamodules.listed_paths import listed_images, listed_paths
 from datamodules.pairs import ten_folds
-from datamodules.spelling import column_key, tidy_groups
+from datamodules.spelling import column_key, plain_number, tidy_groups
 from datamodules.tables import Table, read_header, read_table
-
-log = logging.getLogger(__name__)
 
 REQUIRED = ("path", "identity")
 LANDMARKS = tuple(f"{axis}{point}" for point in range(1, 6) for axis in "xy")
@@ -38,14 +35,17 @@ def read_manifest(
     """A training set. Its first attribute is the group, which every face must have."""
     faces, table = _read_faces(Path(path), root, attributes, columns, aligned)
     name = next(iter(faces.attributes))
+    if attributes is None and len(faces.attributes) > 1 and name != "group":
+        raise InputError(
+            f"{path} has the attributes {', '.join(faces.attributes)}. Choose the one that "
+            f"training groups faces by, as in data.attributes=[{name}]."
+        )
     if len(unknown := np.flatnonzero(faces.group.codes == UNKNOWN)):
         raise table.error(
             unknown[0],
             f"training groups faces by '{name}', and {len(unknown):,} rows have no value for it. "
             "Fill them in or remove them, or put another column first in attributes=[...].",
         )
-    if attributes is None and len(faces.attributes) > 1:
-        log.warning("Training groups faces by '%s'. Set attributes=[...] to choose another.", name)
     return faces
 
 
@@ -79,9 +79,8 @@ def _read_faces(
     aligned: bool | None,
 ) -> tuple[Faces, Table]:
     if attributes is None:
-        table = read_table(
-            path, REQUIRED, [*LANDMARKS, *(names := _other_columns(path, columns))], columns
-        )
+        names = _other_columns(path, columns)
+        table = read_table(path, REQUIRED, [*LANDMARKS, *names], columns)
     else:
         names = [attributes] if isinstance(attributes, str) else list(map(str, attributes))
         table = read_table(path, [*REQUIRED, *names], LANDMARKS, columns)
@@ -115,9 +114,7 @@ def _other_columns(path: Path, columns: Columns) -> list[str]:
 def _attribute(table: Table, name: str) -> Labels:
     """Numbers such as ages stay text, in one spelling, for the audit to bin."""
     texts = table.texts(name)
-    numbers = (re.sub(r"^\s*(-?\d+),(\d+)\s*$", r"\1.\2", text) for text in texts.names)
-    spelled = tuple(re.sub(r"^(-?\d+)\.0+$", r"\1", text) for text in numbers)
-    return tidy_groups(Labels(texts.codes, spelled))
+    return tidy_groups(Labels(texts.codes, tuple(map(plain_number, texts.names))))
 
 
 def _landmarks(table: Table) -> NDArray[np.float32] | None:

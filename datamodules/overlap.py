@@ -2,6 +2,9 @@
 
 import re
 
+import numpy as np
+from numpy.typing import NDArray
+
 from datamodules.faces import Faces
 
 ID_SCHEMES = (
@@ -19,6 +22,14 @@ def shared_people(a: Faces, b: Faces) -> int | None:
         return None
     shared = len(first & second)
     return shared if shared or _scheme(first) == _scheme(second) else None
+
+
+def rows_of_shared_people(a: Faces, b: Faces) -> NDArray[np.bool_]:
+    """Which rows of `a` show someone who is known to be in `b`."""
+    if a.identity is None:
+        return np.zeros(len(a), dtype=bool)
+    shared = (_names(a) or set()) & (_names(b) or set())
+    return np.array([name in shared for name in a.identity.names], dtype=bool)[a.identity.codes]
 
 
 def _names(faces: Faces) -> set[str] | None:

@@ -11,7 +11,7 @@ from datamodules.errors import InputError
 from datamodules.faces import Faces
 from datamodules.finder import Finder
 from datamodules.labels import Indices, Pairs
-from datamodules.lists import read_list
+from datamodules.lists import read_list, whole_number
 
 log = logging.getLogger(__name__)
 
@@ -67,4 +67,4 @@ def join_pairs(parts: Sequence[Pairs]) -> Pairs:
 def _parse(words: list[str]) -> tuple[list[tuple[str, int]], bool]:
     same = len(words) == 3
     first, first_count, second, second_count = (*words[:2], *words[::2]) if same else words
-    return [(first, int(first_count)), (second, int(second_count))], same
+    return [(first, whole_number(first_count)), (second, whole_number(second_count))], same

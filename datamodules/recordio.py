@@ -15,7 +15,7 @@ from datamodules.identities import identify
 from datamodules.labels import Labels
 from datamodules.landmarks import require_alignment
 from datamodules.listing import list_folder
-from datamodules.lists import path_parts, read_list
+from datamodules.lists import path_parts, read_list, whole_number
 from datamodules.records import open_records
 from datamodules.spelling import group_keys
 from datamodules.tables import require_file
@@ -95,8 +95,7 @@ def _name_groups(path: Path, runs: cache.Arrays, names: Sequence[str] | None) ->
             f"{counts.argmin()}. Check the list and group_codes."
         )
     legend = ", ".join(f"{i} = {name} ({counts[i]:,} images)" for i, name in enumerate(names))
-    # A warning, so that it shows wherever logging is left at its default.
-    log.warning("Codes in %s: %s. Set group_codes if your copy differs.", path.name, legend)
+    log.info("Codes in %s: %s. Set group_codes if your copy differs.", path.name, legend)
     return [names[code] for code in codes]
 
 
@@ -117,7 +116,7 @@ def _read_runs(path: Path) -> cache.Arrays:
 
 def _parse(words: list[str]) -> tuple[str, int, int]:
     file, label, code = words
-    return ["", *path_parts(file)][-2], int(label), int(code)
+    return ["", *path_parts(file)][-2], whole_number(label), whole_number(code)
 
 
 def _one_label_each(groups: list[str], runs: cache.Arrays) -> bool:

@@ -19,7 +19,14 @@ MISSING_GROUPS = frozenset({*(word.casefold() for word in MISSING), "unknown"})
 
 def column_key(name: object) -> str:
     """`Identity 1`, `identity_1` and `identity1` are one column."""
-    return re.sub(r"[\s_\ufeff]|(?<=\w)-", "", _tidy(str(name)).casefold())
+    return re.sub(r"[\s_]|(?<=\w)-", "", _tidy(str(name)).casefold())
+
+
+def plain_number(text: str) -> str:
+    """`24`, `24.0`, `24,0` and `2.4E+01` in one spelling. Other text, `024` too, is left alone."""
+    if not re.fullmatch(r"\s*-?\d+([.,]\d+|([.,]\d+)?[eE][+-]\d\d)\s*", text):
+        return text
+    return str(float(text.replace(",", "."))).removesuffix(".0")
 
 
 def group_keys(groups: Sequence[str]) -> dict[str, str]:
@@ -69,4 +76,7 @@ def _renamed(labels: Labels, renames: Sequence[str], kept: Sequence[str]) -> Lab
 
 
 def _tidy(name: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(name.split()))
+    name = " ".join(name.split())
+    if not name.isprintable():
+        name = "".join(filter(str.isprintable, name)).strip()
+    return unicodedata.normalize("NFC", name)

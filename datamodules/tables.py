@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from datamodules.cells import Layout, Required, find_header, load_cells, unreadable
 from datamodules.errors import InputError
 from datamodules.labels import UNKNOWN, Labels
-from datamodules.spelling import column_key, concatenate, tidy_groups, tidy_identities
+from datamodules.spelling import column_key, concatenate, plain_number, tidy_groups, tidy_identities
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 MAX_ROWS = 20_000_000
 MAX_BYTES = 8 * 2**30
 
-SAME = ("1", "true", "genuine", "same", "yes", "match", "mated", "t", "y", "1.0", "1,0")
+SAME = ("1", "true", "genuine", "same", "yes", "match", "mated", "t", "y")
 DIFFERENT = (
-    *("0", "false", "impostor", "different", "no", "nonmatch", "nonmated", "f", "n", "0.0", "0,0"),
+    *("0", "false", "impostor", "different", "no", "nonmatch", "nonmated", "f", "n"),
     *("imposter", "mismatch", "nomatch"),
 )
 THOUSANDS = r"\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*"
@@ -73,7 +73,7 @@ class Table:
     def genuine(self, name: str) -> NDArray[np.bool_]:
         """True for the same person: 1/0, true/false, genuine/impostor, same/different, yes/no."""
         labels = self.texts(name)
-        words = [column_key(text) for text in labels.names]
+        words = [column_key(plain_number(text)) for text in labels.names]
         valid = np.isin(words, (*SAME, *DIFFERENT, "-1"))
         if len(bad := np.flatnonzero(~valid[labels.codes])):
             raise self._bad_cells(name, bad, "1/0, true/false or genuine/impostor")
