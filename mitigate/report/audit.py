@@ -11,7 +11,7 @@ from datamodules.files import write_text
 from mitigate.fairness.schema import Audit
 from mitigate.report import audit_tables, audit_text
 from mitigate.report.audit_figures import AttributeFigures
-from mitigate.report.figures import png_bytes
+from mitigate.report.figures import svg_bytes
 from mitigate.report.page import image, render, write_page
 
 TITLE = "Fairness audit"
@@ -55,4 +55,4 @@ def write_audits(audits: Mapping[str, Audit], headings: Mapping[str, str], folde
 
 
 def _picture(figure: Figure, alt: str) -> Markup:
-    return image(png_bytes(figure), alt)
+    return image(svg_bytes(figure), alt, "image/svg+xml")

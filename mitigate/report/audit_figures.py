@@ -15,7 +15,7 @@ from mitigate.report.figures import COLOURS, INK, MUTED, GroupStyle, group_style
 
 MOST_GROUPS_DRAWN = 16
 WIDTH_INCHES = 10
-LONGEST_LABEL = 32
+LONGEST_LABEL = 44
 THRESHOLD_LINE = {"color": INK, "linewidth": 0.9, "linestyle": ":"}
 
 
@@ -48,7 +48,7 @@ class AttributeFigures:
                 axes.axvline(100 * rate, **THRESHOLD_LINE)
             axes.set(xlabel=label, xlim=(0, None), ylim=(len(self.groups) - 0.5, -0.5))
             axes.set_yticks(range(len(self.groups)), map(_label, self.groups))
-            axes.tick_params(axis="y", labelcolor=INK, labelsize=10, length=0)
+            axes.tick_params(axis="y", labelcolor=INK, labelsize=10, length=0, pad=9)
         return figure
 
     def det(self, curves: Curves) -> Figure:
@@ -96,6 +96,7 @@ class AttributeFigures:
         sweep = curves["sweep"]
         thresholds = self._in_file_units(sweep["threshold"])
         figure, panels = new_figure(2, 2, (WIDTH_INCHES, 6.4), sharex=True)
+        marker_step = len(thresholds) // 6 + 1
         (fmr, fnmr), (bounded, ratio) = panels
         for axes, rates, pooled in (
             (fmr, sweep["fmr"], sweep["pooled_fmr"]),
@@ -104,7 +105,7 @@ class AttributeFigures:
             axes.plot(thresholds, _positive(pooled), color="#d3d9df", linewidth=5)
             for name in self.groups:
                 style = self.styles[name]._asdict()
-                axes.plot(thresholds, _positive(rates[name]), markevery=0.2, ms=4, **style)
+                axes.plot(thresholds, _positive(rates[name]), markevery=marker_step, ms=4, **style)
         _logarithmic(fmr, "y", "FMR %")
         _logarithmic(fnmr, "y", "FNMR %")
         fairness = {key: np.array(values, float) for key, values in sweep["fairness"].items()}
@@ -141,7 +142,10 @@ class AttributeFigures:
 
 
 def _label(name: str) -> str:
-    return name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL // 2]}…{name[-15:]}"
+    # A control character would make the SVG invalid.
+    name = "".join(letter if letter.isprintable() else "\ufffd" for letter in name)
+    half = LONGEST_LABEL // 2
+    return name if len(name) <= LONGEST_LABEL else f"{name[:half]}…{name[-half:]}"
 
 
 def _percents(rates: Sequence[float | None]) -> np.ndarray:

@@ -132,7 +132,11 @@ def fairness_table(points: list[OperatingPoint]) -> Table:
         }
         for point in points
     }
-    return _metrics_table(summaries, outcome.METRICS)
+    titles = {
+        key: f"{title} · fair at {outcome.FAIR[key]:g}" if key in outcome.FAIR else title
+        for key, title in outcome.METRICS.items()
+    }
+    return _metrics_table(summaries, titles)
 
 
 def accuracy_table(attribute: AttributeAudit) -> Table:

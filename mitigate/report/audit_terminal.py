@@ -7,20 +7,28 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from mitigate.fairness.attributes import CROSS
 from mitigate.fairness.schema import AttributeAudit, Audit, Method, OperatingPoint
 from mitigate.report import audit_tables, audit_text
 from mitigate.report.audit_text import Cell, Table
 
 HEADLINE_METRICS = ("ir", "garbe", "fdr")
 MOST_WIDE_COLUMNS = 4
+MOST_ATTRIBUTES_IN_FULL = 3
 
 
 def print_audit(audit: Audit, heading: str, console: Console | None = None) -> None:
     """The finding comes last, where it is still on the screen."""
     console = console or Console()
     console.rule(_literal(heading, "bold"), align="left")
-    for name, attribute in audit["attributes"].items():
+    attributes = audit["attributes"]
+    for name, attribute in attributes.items():
         console.print(_literal(f"\nBy {name}", "bold underline"))
+        if len(attributes) > 1:
+            console.print(_literal(attribute["finding"]))
+        if CROSS in name and len(attributes) > MOST_ATTRIBUTES_IN_FULL:
+            console.print(_literal("Its tables are in the report.", "dim"))
+            continue
         _print_attribute(console, attribute, audit["method"])
         _print_notes(console, [note for note in attribute["notes"] if note not in audit["notes"]])
     console.print(_literal(f"\n{audit_text.method_sentence(audit['method'])}", "dim"))

@@ -1,13 +1,14 @@
 """An audit's numbers as people read them, in tables that the page and the terminal share."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from mitigate.fairness.schema import Audit, Interval, Method, OperatingPoint, Reasons, SearchPoint
 
-UNDEFINED = "–"
+UNDEFINED = "n/a"
 POLICY_WORDS = {
     "yoked": "pooled same-group impostors",
     "global": "all impostors",
@@ -36,13 +37,23 @@ class Table:
     headers: list[str]
     rows: list[tuple[str, list[Cell]]]
     note: str = ""
+    omitted: str = ""
 
     def without_empty_columns(self) -> "Table":
         """Drop what this kind of input cannot give, such as rates by person without people."""
         columns = zip(*(cells for _, cells in self.rows), strict=True)
-        kept = [i for i, cells in enumerate(columns) if any(c.text != UNDEFINED for c in cells)]
-        rows = [(name, [cells[i] for i in kept]) for name, cells in self.rows] if kept else []
-        return Table([self.headers[0], *(self.headers[i + 1] for i in kept)], rows, self.note)
+        kept, dropped = [], defaultdict(list)
+        for i, cells in enumerate(columns):
+            if any(cell.text != UNDEFINED for cell in cells):
+                kept.append(i)
+            elif cells[0].reason:
+                dropped[cells[0].reason].append(self.headers[i + 1].replace(" %", ""))
+        return Table(
+            [self.headers[0], *(self.headers[i + 1] for i in kept)],
+            [(name, [cells[i] for i in kept]) for name, cells in self.rows if kept],
+            self.note,
+            " ".join(f"{', '.join(names)}: {reason}." for reason, names in dropped.items()),
+        )
 
     @property
     def reasons(self) -> list[str]:

@@ -1,5 +1,6 @@
 """One colour-blind-safe look for every figure, drawn without pyplot and its global state."""
 
+import warnings
 from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
@@ -30,6 +31,8 @@ _LOOK: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.titlesize": 11,
     "grid.color": "#e4e7eb",
+    "svg.fonttype": "none",
+    "svg.hashsalt": "mitigate",
     "text.color": INK,
     "text.parse_math": False,
     "text.usetex": False,
@@ -68,6 +71,22 @@ def new_figure(
 
 
 def png_bytes(figure: Figure) -> bytes:
+    return _encode(figure, format="png", dpi=DOTS_PER_INCH, metadata={"Software": None})
+
+
+def svg_bytes(figure: Figure) -> bytes:
+    """The browser draws the text, so names show in scripts that matplotlib has no font for."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        return _encode(figure, format="svg", metadata={"Creator": None, "Date": None})
+
+
+def save_png(figure: Figure, path: Path) -> None:
+    with atomic_file(path) as file:
+        file.write(png_bytes(figure))
+
+
+def _encode(figure: Figure, **options: Any) -> bytes:
     """All text is drawn literally, since a group may be called `$10k-$20k`."""
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
@@ -79,10 +98,5 @@ def png_bytes(figure: Figure) -> bytes:
     with matplotlib.rc_context(_LOOK), BytesIO() as file:
         for text in figure.findobj(Text):
             text.set_parse_math(False)
-        figure.savefig(file, format="png", dpi=DOTS_PER_INCH, metadata={"Software": None})
+        figure.savefig(file, **options)
         return file.getvalue()
-
-
-def save_png(figure: Figure, path: Path) -> None:
-    with atomic_file(path) as file:
-        file.write(png_bytes(figure))

@@ -25,8 +25,8 @@ def render(template: str, /, **values: Any) -> Markup:
     return Markup(_TEMPLATES.get_template(template).render(values))
 
 
-def image(png: bytes, alt: str) -> Markup:
-    source = f"data:image/png;base64,{b64encode(png).decode()}"
+def image(content: bytes, alt: str, media_type: str = "image/png") -> Markup:
+    source = f"data:{media_type};base64,{b64encode(content).decode()}"
     return Markup('<img src="{}" alt="{}">').format(source, alt)
 
 
