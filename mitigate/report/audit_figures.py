@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from mitigate.fairness.schema import AttributeAudit, Curves, Method, OperatingPoint
 from mitigate.report.audit_text import in_file_units, point_name, score_name
@@ -75,7 +75,7 @@ class AttributeFigures:
         columns = 2 if len(self.groups) in (1, 2, 4) else 3
         rows = math.ceil(len(self.groups) / columns)
         figure, panels = new_figure(
-            rows, columns, (WIDTH_INCHES, 0.7 + 1.9 * rows), sharex=True, sharey=True, squeeze=False
+            rows, columns, (WIDTH_INCHES, 0.7 + 1.9 * rows), sharex=True, squeeze=False
         )
         for axes, name in zip(panels.flat, self.groups, strict=False):
             impostor, genuine = histograms["impostor"][name], histograms["genuine"][name]
@@ -166,4 +166,4 @@ def _logarithmic(axes: Axes, which: str, label: str) -> None:
     axes.set(**{f"{which}lim": limits, f"{which}scale": "log", f"{which}label": label})
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if lowest > 0.3 else (1,), numticks=20))
     axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.9f}".rstrip("0").rstrip(".")))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
