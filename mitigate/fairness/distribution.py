@@ -124,23 +124,25 @@ def error_differences(fmr: Floats, fnmr: Floats, sizes: Floats) -> dict[str, Flo
 
 def largest_ks_distance(scores: Sequence[Distribution]) -> float:
     """The largest gap is reached at a score of the group that lies ahead there."""
-    return max(
-        float((one.accepted(one.values) - other.accepted(one.values)).max())
-        for one in scores
-        for other in scores
-        if one is not other
-    )
+    gaps = []
+    for one in scores:
+        own = one.accepted(one.values)
+        gaps += [(own - other.accepted(one.values)).max() for other in scores if other is not one]
+    return float(max(gaps))
 
 
 def _pooled_threshold(impostors: Sequence[Distribution], target: float) -> float:
     allowed = allowed_errors(target, sum(one.size for one in impostors))
 
-    def meets(score: float) -> bool:
-        counts = (one.accepted(np.asarray(score)) * one.size for one in impostors)
-        return round(float(sum(counts))) <= allowed
+    # The score in question is among the top `allowed` + 1 of its own group.
+    tops = [one.values[-allowed - 1 :] for one in impostors]
+    candidates = np.sort(np.concatenate(tops))
 
-    failing = [one.values[: bisect_left(one.values, True, key=meets)] for one in impostors]
-    return math.nextafter(max(values[-1] for values in failing if len(values)), math.inf)
+    def meets(score: float) -> bool:
+        counts = (one.size - one.below[one.values.searchsorted(score)] for one in impostors)
+        return sum(counts) <= allowed
+
+    return math.nextafter(candidates[bisect_left(candidates, True, key=meets) - 1], math.inf)
 
 
 def _shape_metrics(

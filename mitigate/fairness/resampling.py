@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit, logit, ndtri, stdtrit
 
+from datamodules.labels import Indices
 from mitigate.fairness.spread import Spread, measure_spread
 from mitigate.fairness.survey import Sample
 from mitigate.fairness.values import TAIL, Floats
@@ -17,6 +18,8 @@ WEIGHT_ROWS = 4096
 # A smaller group says too little about how people differ: each couple then counts as one trial.
 MIN_PEOPLE = 10
 MAX_LOGIT_STD = 2.0
+# A sparse product is the faster one where fewer than one cell in this many is filled.
+SPARSE = 10
 
 
 def person_weights(draws: int, seed: int) -> Floats:
@@ -67,20 +70,17 @@ class RateDraws:
         self.sample, self.edges, self.salt, self.by_person = sample, edges, salt, by_person
         self.people = int(sample.couples[1].max()) + 1
         self.tunings: dict[int, _Tuning] = {}
+        rng = np.random.default_rng(salt)
+        self.strays = [_mid_p_strays(weights.shape[1], rng) for _ in range(2)]
 
-        # Each of a pair's two people carries half of it, which makes all draws one product.
         weight = sample.weight / sample.siblings if by_person else sample.weight
-        cells = np.searchsorted(edges, sample.score, side="right") * WEIGHT_ROWS
-        table = np.bincount(
-            (cells + sample.people % WEIGHT_ROWS).reshape(-1),
-            np.tile(weight, 2),
-            (len(edges) + 1) * WEIGHT_ROWS,
-        ).reshape(-1, WEIGHT_ROWS)
-        observed = _logits(table.sum(axis=1))
+        bins = np.searchsorted(edges, sample.score, side="right")
+        observed = _logits(np.bincount(bins, weight, len(edges) + 1))
         self.base = (observed if base is None else logit(base)).astype(np.float32)
+        drawn = _weighted_bins(bins, len(edges) + 1, sample.people, weight, weights)
         varies = np.isfinite(observed)
         deviation = np.zeros((len(edges), weights.shape[1]), dtype=np.float32)
-        deviation[varies] = _logits(_product(table, weights))[varies] - observed[varies, None]
+        deviation[varies] = _logits(drawn)[varies] - observed[varies, None].astype(np.float32)
         self.drift = deviation.mean(axis=1)
         self.deviation = deviation - self.drift[:, None]
 
@@ -91,7 +91,11 @@ class RateDraws:
     def curves(self, anchor: int) -> Floats:
         """(edges, draws)."""
         scale = np.float32(self._tuning(anchor).scale)
-        return expit((self.base + self.drift * (scale > 0))[:, None] + scale * self.deviation)
+        odds = -scale * self.deviation
+        odds -= (self.base + self.drift * (scale > 0))[:, None]
+        # Several times as fast as `expit`, which has no vectorised float32 loop.
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(odds, out=odds))
 
     def at(self, anchor: int, position: Floats) -> Floats:
         """Each draw's share at its own fractional edge, allowing for errors that nobody made."""
@@ -102,14 +106,13 @@ class RateDraws:
         logits = self.base[rows] + self.drift[rows] * (tuning.scale > 0) + tuning.scale * deviation
         rate = interpolate(expit(logits), position - low)
 
-        rng = np.random.default_rng(self.salt)
-        gained, lost = _mid_p_strays(len(rate), rng), _mid_p_strays(len(rate), rng)
         if self.people < MIN_PEOPLE:
+            rng = np.random.default_rng([*self.salt, 1])
             trials = tuning.spread.couples
             hits, others = rng.standard_gamma(np.clip([rate, 1 - rate], 0, 1) * trials)
             rate = hits / (hits + others)
-        gained = -np.expm1(-gained * tuning.spread.stray_accepted)
-        lost = -np.expm1(-lost * tuning.spread.stray_rejected)
+        gained = -np.expm1(-self.strays[0] * tuning.spread.stray_accepted)
+        lost = -np.expm1(-self.strays[1] * tuning.spread.stray_rejected)
         return np.clip(rate + (1 - rate) * gained - rate * lost, 0, 1)
 
     def _tuning(self, anchor: int) -> _Tuning:
@@ -130,12 +133,18 @@ class RateDraws:
         return float(min(wanted, MAX_LOGIT_STD) / drawn)
 
 
-def _product(table: Floats, weights: Floats) -> Floats:
-    table = table.astype(np.float32)
-    if np.count_nonzero(table) < table.size / 20:
-        return csr_array(table) @ weights
-    used = table.any(axis=0)
-    return table[:, used] @ weights[used]
+def _weighted_bins(
+    bins: Indices, count: int, people: Indices, weight: Floats, weights: Floats
+) -> Floats:
+    """(bins, draws). Each of a pair's people carries half of it, so all draws are one product."""
+    rows, halves = people % WEIGHT_ROWS, np.tile(weight / 2, 2)
+    used = np.bincount(rows.reshape(-1), minlength=WEIGHT_ROWS) > 0
+    if len(halves) < count * used.sum() / SPARSE:
+        cells = np.tile(bins, 2), rows.reshape(-1)
+        return csr_array((halves.astype(np.float32), cells), (count, WEIGHT_ROWS)) @ weights
+    cells = bins * used.sum() + (np.cumsum(used) - 1)[rows]
+    table = np.bincount(cells.reshape(-1), halves, count * used.sum()).reshape(count, -1)
+    return table.astype(np.float32) @ weights[used]
 
 
 def _logits(bins: Floats) -> Floats:

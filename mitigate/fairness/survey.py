@@ -69,7 +69,8 @@ class Sample:
         _, example, couple = np.unique(
             couple_keys(*self.people), return_index=True, return_inverse=True
         )
-        return couple, np.unique(self.people[:, example], return_inverse=True)[1].reshape(2, -1)
+        people = self.people[:, example]
+        return couple, (np.cumsum(np.bincount(people.reshape(-1)) > 0) - 1)[people]
 
 
 @dataclass(frozen=True)
