@@ -1,0 +1,95 @@
+"""Two real processes against one, on the CPU over loopback."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from datamodules.batches import Batches, network_input
+from datamodules.datamodule import BatchStream, Position
+from datamodules.sampling import Sampler
+from datamodules.synthetic import synthetic_benchmark
+from mitigate.distributed import rank, world_size
+from mitigate.explain.run import embed_and_explain
+from mitigate.explain.settings import ExplainSettings
+from mitigate.models.heads import AdaFace
+from mitigate.scoring.embed import EmbedSettings
+from mitigate.training.processes import run_on_devices
+from tests import tiny
+
+CPU = torch.device("cpu")
+
+
+class Loss(nn.Module):
+    def __init__(self, module):
+        super().__init__()
+        self.module = module
+
+    def forward(self, batch):
+        return sum(self.module.losses(network_input(batch.image).double(), batch, 0.5).values())
+
+
+def loss_and_gradients(name):
+    """The global batch is sorted by group, so that each rank's half lacks two of them."""
+    module = tiny.module(name, head=AdaFace(scale=16, momentum=0.5)).double()
+    module.encoder.eval()
+    module.progress.position.stage = len(module.stages) - 1
+    rows = Sampler(1, images_per_identity=2).draw(module.faces, 16, np.random.default_rng(0))[0]
+    batch = Batches(module.faces, 16)[np.split(rows, world_size())[rank()]]
+    assert len(batch.group.unique()) == 4 // world_size()
+    model = Loss(module)
+    if world_size() > 1:
+        model = nn.parallel.DistributedDataParallel(model)
+    loss = model(batch)
+    loss.backward()
+    module.progress.add({"loss": loss})
+    gradients = {key: p.grad for key, p in module.named_parameters() if p.requires_grad}
+    return gradients | {"loss": torch.tensor(module.progress.mean_losses()["loss"])}
+
+
+def evaluate(faces):
+    """Five batches, the last one short; or one batch, which leaves a rank with nothing."""
+    benchmark = synthetic_benchmark(20, 3, 2, image_size=16)
+    settings = EmbedSettings(16, CPU, batch_size=faces)
+    explain = ExplainSettings(permutations=99)
+    embedded, explanation = embed_and_explain(tiny.module().encoder, benchmark, settings, explain)
+    scalars = {key: torch.tensor(value) for key, value in explanation.scalars().items()}
+    return scalars | {"embeddings": embedded.embeddings}
+
+
+def measure_all(file, device):
+    results = {name: loss_and_gradients(name) for name in tiny.STRATEGIES}
+    results |= {faces: evaluate(faces) for faces in (50, 500)}
+    if rank() == 0:
+        torch.save(results, file)
+
+
+@pytest.fixture(scope="module")
+def two_processes(tmp_path_factory):
+    file = tmp_path_factory.mktemp("ranks") / "results.pt"
+    run_on_devices(partial(measure_all, file), [CPU, CPU], nodes=1)
+    return torch.load(file)
+
+
+@pytest.mark.parametrize("name", tiny.STRATEGIES)
+def test_two_processes_give_the_loss_and_gradients_of_one(two_processes, name):
+    torch.testing.assert_close(two_processes[name], loss_and_gradients(name), rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("faces", [50, 500])
+def test_evaluation_does_not_depend_on_the_number_of_processes(two_processes, faces):
+    assert len(two_processes[faces]["embeddings"]) == 240
+    torch.testing.assert_close(two_processes[faces], evaluate(faces), equal_nan=True)
+
+
+def test_ranks_slice_one_global_stream():
+    def indices(rank, ranks, done=0):
+        faces = tiny.faces()
+        rows, position = np.arange(len(faces)), Position(batch=done)
+        stream = BatchStream(faces, rows, Sampler(1), position, 12, 16, 0, list, 0, rank, ranks)
+        return torch.stack([batch.index for batch in stream])
+
+    assert torch.equal(torch.cat([indices(rank, 3) for rank in range(3)], dim=1), indices(0, 1))
+    assert torch.equal(indices(1, 2, done=5), indices(0, 1)[5:, 6:])

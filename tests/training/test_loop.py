@@ -1,0 +1,181 @@
+"""Properties of whole runs, for every strategy in conf/strategy."""
+
+import csv
+import os
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from datamodules.batches import Batch
+from datamodules.errors import InputError
+from datamodules.synthetic import synthetic_benchmark
+from mitigate.explain.settings import ExplainSettings
+from mitigate.models.heads import AdaFace
+from mitigate.models.loading import read_checkpoint
+from mitigate.strategies.base import Strategy
+from mitigate.training.module import FaceModule
+from mitigate.training.preemption import Preempted
+from mitigate.training.run import train
+from mitigate.training.settings import Runtime
+from tests import tiny
+
+pytestmark = pytest.mark.usefixtures("no_final_audit")
+
+TWO_STAGES = ("cohort", "score_calibration")
+
+
+def rows(folder):
+    with (folder.path / "metrics.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def interrupt_at(monkeypatch, stage, epoch, batch, number=signal.SIGTERM):
+    step = FaceModule.training_step
+
+    def signalled(self, *arguments):
+        position = self.progress.position
+        if (position.stage, position.epoch, position.batch) == (stage, epoch, batch):
+            os.kill(os.getpid(), number)
+        return step(self, *arguments)
+
+    monkeypatch.setattr(FaceModule, "training_step", signalled)
+
+
+@pytest.fixture(scope="module")
+def baseline(tmp_path_factory, no_final_audit):
+    return train(tiny.job(trainer={"gradient_clip_val": 1}), tmp_path_factory.mktemp("baseline"))
+
+
+@pytest.mark.parametrize("name", tiny.STRATEGIES)
+def test_a_strategy_changes_the_weights_unless_its_strength_is_zero(name, baseline, tmp_path):
+    zero = {"epochs": 0} if name in TWO_STAGES else {"strength": 0}
+    off = train(tiny.job((name, zero), trainer={"gradient_clip_val": 1}), tmp_path / "off")
+    on = train(tiny.job(name, trainer={"gradient_clip_val": 1}), tmp_path / "on")
+    assert tiny.same(tiny.weights(off), tiny.weights(baseline))
+    assert not tiny.same(tiny.weights(on), tiny.weights(baseline))
+    assert float(rows(on)[1]["train/loss"]) < float(rows(on)[0]["train/loss"])
+
+
+def test_one_seed_gives_all_methods_the_same_start():
+    start = tiny.module().encoder.state_dict()
+    assert tiny.same(tiny.module("adversarial", head=AdaFace()).encoder.state_dict(), start)
+    assert not tiny.same(tiny.module(recipe={"seed": 1}).encoder.state_dict(), start)
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_all_strategies_compose_and_resume_exactly_from_any_point(precision, tmp_path, monkeypatch):
+    """The stages are main, cohort and score_calibration; an epoch of the first has 9 batches."""
+    strategies = [(name, {"epochs": 2} if name in TWO_STAGES else {}) for name in tiny.STRATEGIES]
+    trainer = {"precision": precision, "accumulate_grad_batches": 2}
+    job = tiny.job(*strategies, head=AdaFace(scale=16), trainer=trainer)
+    unbroken = train(job, tmp_path / "unbroken")
+    signals = [signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2] * 2
+    points = [(0, 0, 2), (0, 0, 8), (0, 1, 8), (1, 0, 0), (2, 0, 3), (2, 1, 8)]
+    for point, number in zip(points, signals, strict=True):
+        with monkeypatch.context() as patch:
+            interrupt_at(patch, *point, number)
+            with pytest.raises(Preempted):
+                train(job, tmp_path / "broken")
+    resumed = train(job, tmp_path / "broken")
+    assert tiny.same(tiny.weights(resumed, ""), tiny.weights(unbroken, ""))
+    assert rows(resumed) == rows(unbroken)
+    assert [row["stage"] for row in rows(resumed)] == [s for s in ("main", *TWO_STAGES) for _ in "12"]
+    assert read_checkpoint(resumed.path)["mitigate"]["stage"] == "score_calibration"
+    assert [file.name for file in resumed.checkpoint.parent.iterdir()] == ["last.ckpt"]
+
+
+def test_the_cohort_stage_trains_on_its_group_alone(tmp_path, monkeypatch):
+    seen, losses = {"main": set(), "cohort": set()}, FaceModule.losses
+
+    def recorded(self, images, batch, progress):
+        seen[self.stage.name] |= set(batch.group.tolist())
+        return losses(self, images, batch, progress)
+
+    monkeypatch.setattr(FaceModule, "losses", recorded)
+    train(tiny.job(("cohort", {"group": "B"}), epochs=1), tmp_path)
+    assert seen == {"main": {0, 1, 2, 3}, "cohort": {1}}
+
+
+def test_monitoring_and_workers_leave_training_bit_identical(baseline, tmp_path):
+    job = tiny.job(
+        trainer={"gradient_clip_val": 1},
+        damv=ExplainSettings(permutations=19),
+        benchmarks={"more": synthetic_benchmark(20, 2, 2, image_size=16)},
+        runtime=Runtime(workers=1),
+    )
+    folder = train(job, tmp_path)
+    assert tiny.same(tiny.weights(folder), tiny.weights(baseline))
+    assert all(float(row["more/damv/D"]) > 0 for row in rows(folder))
+    assert folder.maps("more", 2).with_suffix(".png").is_file()
+
+
+def test_fine_tuning_starts_from_the_given_weights_with_fitting_centres(baseline, tmp_path):
+    still = {"optimizer": {"learning_rate": 1e-12}, "seed": 1}
+    tuned = train(tiny.job(epochs=1, weights=baseline.path, recipe=still), tmp_path / "tuned")
+    fresh = train(tiny.job(epochs=1, recipe=still), tmp_path / "fresh")
+    key = "encoder.fc.weight"
+    torch.testing.assert_close(tiny.weights(tuned)[key], tiny.weights(baseline)[key])
+    assert float(rows(tuned)[0]["train/loss"]) < 0.8 * float(rows(fresh)[0]["train/loss"])
+
+
+@pytest.mark.parametrize("name", tiny.STRATEGIES)
+def test_a_step_never_reads_a_value_back_from_the_device(name):
+    class Syncs(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            called.add(function.overloadpacket.__name__)
+            return function(*args, **(kwargs or {}))
+
+    # Meta tensors have no values, so whatever needs one on the host fails.
+    called, module = set(), tiny.module(name, head=AdaFace()).to("meta")
+    module.progress.position.stage = len(module.stages) - 1
+    labels = torch.zeros(16, dtype=torch.long, device="meta")
+    with pytest.MonkeyPatch.context() as patch, Syncs():
+        patch.setattr(torch, "autocast", lambda *_, **__: torch.enable_grad())
+        images = torch.zeros(16, 3, 16, 16, device="meta")
+        sum(module.losses(images, Batch(None, labels, labels, labels), 0.5).values()).backward()
+    assert "convolution_backward" in called
+    assert not called & {"_local_scalar_dense", "nonzero", "masked_select"}
+
+
+class Explodes(Strategy):
+    def weights(self, step):
+        return float("nan") if step.progress > 0.7 else 1.0
+
+
+def test_a_nan_loss_stops_the_job_and_keeps_the_last_good_checkpoint(tmp_path):
+    with pytest.raises(InputError, match=r"diverged .* in epoch 2"):
+        train(tiny.job(strategies={"explodes": Explodes()}), tmp_path)
+    checkpoint = read_checkpoint(tmp_path)
+    assert len(checkpoint["mitigate"]["progress"]["history"]) == 1
+    assert all(tensor.isfinite().all() for tensor in checkpoint["state_dict"].values())
+
+
+def test_checkpoints_come_by_time_and_a_full_disk_leaves_the_last_whole(tmp_path, monkeypatch):
+    job, writes, sync = tiny.job(runtime=Runtime(checkpoint_minutes=1e-9)), [], os.fsync
+
+    def fills_up(descriptor):
+        writes.extend(tmp_path.glob("checkpoints/.*.partial"))
+        if len(writes) == 4:
+            raise OSError(28, "No space left on device")
+        sync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", fills_up)
+    with pytest.raises(OSError, match="No space"):
+        train(job, tmp_path)
+    assert read_checkpoint(tmp_path)["mitigate"]["progress"]["position"]["batch"] == 3
+    assert [file.name for file in (tmp_path / "checkpoints").iterdir()] == ["last.ckpt"]
+
+
+def test_a_finished_run_is_skipped_and_another_job_never_touches_it(baseline):
+    before = baseline.checkpoint.stat().st_mtime_ns
+    job = tiny.job(trainer={"gradient_clip_val": 1, "devices": 2}, runtime=Runtime(workers=3))
+    train(job, baseline.path)
+    with pytest.raises(InputError, match="differs in seed"):
+        train(replace(job, recipe=replace(job.recipe, seed=1)), baseline.path)
+    with pytest.raises(InputError, match="differs in data"):
+        train(replace(job, faces=job.faces.select(np.arange(200))), baseline.path)
+    assert baseline.checkpoint.stat().st_mtime_ns == before
