@@ -47,6 +47,8 @@ def _input(settings: Settings) -> tuple[str, list[str]]:
     kind, paths = given[0], _listed(settings[given[0]])
     if kind != "scores" and len(paths) != 1:
         raise InputError(f"{kind} takes one path. Audit each by itself.")
+    if kind == "scores" and any(Path(path).suffix == ".npz" for path in paths):
+        raise InputError("scores= takes tables. For an .npz file, write embeddings=FILE.")
     if isinstance(settings["out"], list):
         raise InputError("out takes one folder.")
     if kind == "model" and not settings.get("benchmark"):

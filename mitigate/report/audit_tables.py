@@ -157,12 +157,12 @@ def schuckers_table(test: Schuckers) -> Table:
 
 def recentred_table(figures: dict[str, Recentred]) -> Table:
     def row(key: str, figure: Recentred) -> tuple[str, list[Cell]]:
-        title = "FNMR by person" if key == "fnmr" else outcome.METRICS[key]
+        title = "FNMR" if key == "fnmr" else outcome.METRICS[key]
         value = cell({**figure, "value_interval": figure["interval"]}, "value")
         return title, [value, cell(figure, "normalised_uncertainty")]
 
     headers = ["Conti and Clémençon's recentred bootstrap", "Value", "Normalised uncertainty"]
-    note = "Images are resampled within each person, so this holds for these people only."
+    note = "Rates are by person. Images are resampled, so this holds for these people only."
     return Table(headers, [row(*entry) for entry in figures.items()], note)
 
 

@@ -32,7 +32,7 @@ def print_audit(audit: Audit, heading: str, console: Console | None = None) -> N
         _print_attribute(console, attribute, audit["method"])
         _print_notes(console, [note for note in attribute["notes"] if note not in audit["notes"]])
     console.print(_literal(f"\n{audit_text.method_sentence(audit['method'])}", "dim"))
-    _print_notes(console, audit["notes"])
+    _print_notes(console, audit_text.general_notes(audit))
     console.print(_literal(f"\n{audit_text.finding(audit)}", "bold"))
 
 

@@ -91,7 +91,8 @@ def count(value: float) -> str:
 def span(interval: Interval | None, show: Format = number) -> str:
     if interval is None:
         return ""
-    return "[{}, {}]".format(*("∞" if end is None else show(end) for end in interval))
+    low, high = interval
+    return f"[{'−∞' if low is None else show(low)}, {'∞' if high is None else show(high)}]"
 
 
 def cell(record: Mapping[str, Any], key: str, show: Format = number, counts: str = "") -> Cell:
@@ -147,6 +148,14 @@ def method_sentence(method: Method) -> str:
         f"{text} Brackets are {method['confidence']:.0%} intervals from {method['draws']:,} "
         f"resamplings of {method['resampled']} (seed {method['seed']})."
     )
+
+
+def general_notes(audit: Audit) -> list[str]:
+    """Reports turn negated distances back, so the note on them holds for the file alone."""
+    return [
+        f"In audit.json, but not here: {note}" if "minus the distances" in note else note
+        for note in audit["notes"]
+    ]
 
 
 def finding(audit: Audit) -> str:

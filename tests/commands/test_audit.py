@@ -147,6 +147,7 @@ def test_onnx_and_its_pytorch_original_give_the_same_audit(models):
         ([], "give one of"),
         (["scores=scores (1).csv", "embeddings=a.npz"], "give one of"),
         (["scores=absent.csv"], "does not exist"),
+        (["scores=a.npz"], "write embeddings="),
         (["model=a.onnx"], "a model needs faces"),
         (["embeddings=[a.npz,b.npz]"], "takes one path"),
         (["scores=scores (1).csv", "benchmark=synthetic"], "goes with model="),

@@ -90,6 +90,7 @@ def test_the_terminal_shows_counts_and_obeys_no_name(awkward):
 def test_distances_are_shown_as_distances():
     audit = audit_of(["a", "b"], distances=True, threshold=0.65)
     assert "Accept at distance ≤ 0.65" in printed(audit)
+    assert "In audit.json, but not here" in printed(audit)
     attribute = audit["attributes"]["group"]
     axes = AttributeFigures(attribute, audit["method"]).distributions(attribute["curves"]).axes[0]
     impostor, genuine = (patch.get_data() for patch in axes.patches)
