@@ -29,6 +29,8 @@ def run(settings: Settings) -> None:
     _require_writable(parent)
     audits = _audit(kind, paths, audit_settings, settings)
     subject = ", ".join(Path(path).resolve().name for path in paths)
+    if chosen := settings["columns"]["score"] or settings["columns"]["distance"]:
+        subject += f": {chosen}"
     named = kind == "model" or len(audits) > 1
     headings = {name: f"{subject}: {name}" if named else subject for name in audits}
     folder = parent if settings["out"] else parent / _folder_name(subject, audits)
