@@ -29,7 +29,12 @@ def read_embeddings(
     """
     path = require_file(path)
     try:
-        with NpzFile(path, allow_pickle=False) as stored:
+        with zipfile.ZipFile(path) as packed:
+            if sum(member.file_size for member in packed.infolist()) > MAX_UNPACKED_BYTES:
+                raise InputError(
+                    f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Use a part."
+                )
+        with np.load(path, allow_pickle=False) as stored:
             return _Archive(path, stored, columns or {}).faces(attributes)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(
@@ -39,8 +44,6 @@ def read_embeddings(
 
 class _Archive:
     def __init__(self, path: Path, stored: NpzFile, columns: Mapping[str, str]) -> None:
-        if sum(member.file_size for member in stored.zip.infolist()) > MAX_UNPACKED_BYTES:
-            raise InputError(f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Use a part.")
         self.path = path
         self.stored = stored
         self.columns = columns

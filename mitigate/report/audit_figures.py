@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,7 +17,7 @@ from mitigate.report.figures import COLOURS, INK, MUTED, GroupStyle, group_style
 MOST_GROUPS_DRAWN = 16
 WIDTH_INCHES = 10
 LONGEST_LABEL = 44
-THRESHOLD_LINE = {"color": INK, "linewidth": 0.9, "linestyle": ":"}
+THRESHOLD_LINE: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": ":"}
 
 
 class AttributeFigures:
