@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from datamodules.faces import Benchmark, Faces
+from datamodules.files import one_path
 from datamodules.finder import Finder
 from datamodules.identities import identify
 from datamodules.labels import Labels, Pairs
@@ -27,7 +28,7 @@ def read_bfw(
 ) -> Benchmark:
     """The table is `*datatable*.csv` under `root` unless `pairs_path` is given."""
     listing = list_folder(root)
-    path = Path(pairs_path or listing.find_one("*datatable*.csv*", "pairs_path"))
+    path = one_path(pairs_path or listing.find_one("*datatable*.csv*", "pairs_path"))
     sides = [f"{prefix}{side}" for prefix in ("p", *ATTRIBUTES.values()) for side in "12"]
     table = read_table(path, ["fold", "label", *sides])
     files = concatenate(table.identities("p1", "p2"))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from datamodules.errors import InputError
 from datamodules.faces import Benchmark, Faces
+from datamodules.files import one_path
 from datamodules.labels import Labels, Pairs
 from datamodules.landmarks import require_alignment
 from datamodules.listing import list_folder
@@ -45,8 +46,8 @@ def read_bin(
 def _files_by_group(
     path: str | Path | Sequence[str | Path], groups: Sequence[str] | None
 ) -> dict[str, Path]:
-    if isinstance(path, str | Path):
-        path = list_folder(path).find("*.bin") if Path(path).is_dir() else [path]
+    if isinstance(path, str) or not isinstance(path, Sequence):
+        path = list_folder(path).find("*.bin") if one_path(path).is_dir() else [path]
     files: dict[str, Path] = {}
     for file in map(require_file, path):
         name = file.stem[:-5] if file.stem.lower().endswith("_test") else file.stem

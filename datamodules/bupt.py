@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from datamodules.faces import Faces
+from datamodules.files import one_path
 from datamodules.folder import read_folder
 from datamodules.landmarks import LandmarkFiles
 from datamodules.listing import list_folder
@@ -23,7 +24,7 @@ def read_bupt(
 
     `group_codes` names the races that must be there, in the order of their codes in the race list.
     """
-    if Path(root).suffix.lower() != ".rec" and not list_folder(root).find("*.rec"):
+    if one_path(root).suffix.lower() != ".rec" and not list_folder(root).find("*.rec"):
         return read_folder(
             root, attribute, group_codes, landmarks_path, aligned, numbered_per_group
         )

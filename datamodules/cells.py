@@ -125,7 +125,7 @@ def unreadable(path: Path, error: Exception) -> InputError:
 def _refuse_open_quote(path: Path, delimiter: str) -> None:
     """DuckDB takes a quote that is still open at the end of the file for one long cell."""
     with _open(path) as file:
-        if sum(block.count(b'"') for block in iter(lambda: file.buffer.read(2**22), b"")) % 2 == 0:
+        if sum(block.count('"') for block in iter(lambda: file.read(2**22), "")) % 2 == 0:
             return
     with _open(path) as file:
         reader, closed = csv.reader(file, delimiter=delimiter, strict=True), 0

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from datamodules.errors import InputError
+
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
@@ -25,3 +27,10 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as file:
         file.write(text.encode())
+
+
+def one_path(path: str | Path) -> Path:
+    """A path setting also takes `[a,b]` and `null`, which most readers cannot use."""
+    if not isinstance(path, str | Path):
+        raise InputError(f"one path is needed here, not {path}.")
+    return Path(path)

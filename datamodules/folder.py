@@ -97,7 +97,11 @@ def _identity_folders(listing: Listing, groups: Sequence[str] | None) -> list[in
 def _refuse_empty_groups(
     listing: Listing, parent: Parts, groups: Sequence[str] | None, found: set[str]
 ) -> None:
-    present = [path[-1] for path in listing.folders if path and path[:-1] == parent]
+    lists = [*listing.find("*_pairs.txt"), *listing.find("*_lmk.txt")]
+    # RFW's `txts` may lie beside the groups.
+    holders = {folder for path in lists for folder in path.parents}
+    level = [path for path in listing.folders if path and path[:-1] == parent]
+    present = [path[-1] for path in level if listing.root.joinpath(*path) not in holders]
     for name in map(str, present if groups is None else groups):
         if name.casefold() not in found:
             raise InputError(

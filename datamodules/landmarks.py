@@ -26,7 +26,7 @@ LandmarkFiles = str | Path | Sequence[str | Path] | None
 MAX_CROP_SIDE = 160
 SAMPLED_IMAGES = 32
 MIN_SPAN_PIXELS = 4
-# Frontal faces leave about 0.01 and profiles 0.2. Points in another order leave 0.5 or more.
+# Frontal faces leave about 0.01. Points in another order leave most of the spread.
 MAX_MEDIAN_MISFIT = 0.35
 
 

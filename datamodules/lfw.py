@@ -6,6 +6,7 @@ import numpy as np
 
 from datamodules.errors import InputError
 from datamodules.faces import Benchmark, Faces
+from datamodules.files import one_path
 from datamodules.finder import Finder
 from datamodules.labels import Labels
 from datamodules.landmarks import LandmarkFiles, with_landmark_files
@@ -23,8 +24,12 @@ def read_lfw(
 ) -> Benchmark:
     """`<name>/<name>_0001.jpg`, with `pairs.txt` under `root` unless `pairs_path` is given."""
     listing = list_folder(root)
-    path = listing.find_one("pairs.txt", "pairs_path") if pairs_path is None else Path(pairs_path)
-    people = [folder for folder in np.flatnonzero(listing.counts) if listing.folders[folder]]
+    path = (
+        listing.find_one("pairs.txt", "pairs_path") if pairs_path is None else one_path(pairs_path)
+    )
+    people = [
+        folder for folder in np.flatnonzero(listing.counts).tolist() if listing.folders[folder]
+    ]
     if len({listing.folders[folder][:-1] for folder in people}) != 1:
         raise InputError(
             f"{listing.root} must hold <name>/<name>_0001.jpg in one place. "

@@ -12,6 +12,7 @@ import numpy as np
 
 from datamodules import cache
 from datamodules.errors import InputError
+from datamodules.files import one_path
 from datamodules.labels import Indices
 from datamodules.sources import FileImages, Packed
 
@@ -77,7 +78,7 @@ class Listing:
 
 
 def list_folder(root: str | Path) -> Listing:
-    root = Path(root).absolute()
+    root = one_path(root).absolute()
     if not root.is_dir():
         fault = "is a file, not a folder" if root.exists() else "does not exist"
         raise InputError(f"{root} {fault}. Set root to the data set's folder.")
@@ -136,6 +137,10 @@ def _entries(folder: bytes) -> tuple[list[bytes], list[bytes], list[bytes]]:
                 if entry.is_symlink():
                     _refuse_loop(Path(os.fsdecode(entry.path)))
                 children.append(name)
+            elif entry.is_symlink() and not entry.is_file():
+                # It may be a whole group on a disk that is not mounted.
+                link = os.fsdecode(entry.path)
+                raise InputError(f"{link} is a link to nothing. Restore its target or remove it.")
             else:
                 rest.append(name)
     return sorted(images), sorted(children), sorted(rest)

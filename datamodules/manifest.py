@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from datamodules.errors import AlignmentError, InputError
 from datamodules.faces import Benchmark, Faces
+from datamodules.files import one_path
 from datamodules.labels import UNKNOWN, Labels, Pairs
 from datamodules.landmarks import require_alignment
 from datamodules.listed_paths import listed_images, listed_paths
@@ -33,7 +34,7 @@ def read_manifest(
     aligned: bool | None = None,
 ) -> Faces:
     """A training set. Its first attribute is the group, which every face must have."""
-    faces, table = _read_faces(Path(path), root, attributes, columns, aligned)
+    faces, table = _read_faces(one_path(path), root, attributes, columns, aligned)
     name = next(iter(faces.attributes))
     if attributes is None and len(faces.attributes) > 1 and name != "group":
         raise InputError(
@@ -64,7 +65,7 @@ def read_manifest_benchmark(
     The pair list has `path1` and `path2` as the manifest writes them, and optionally `label` and
     `fold`.
     """
-    faces, table = _read_faces(Path(path), root, attributes, columns, aligned)
+    faces, table = _read_faces(one_path(path), root, attributes, columns, aligned)
     if pairs_path is None:
         return Benchmark(faces)
     pair_table = read_table(pairs_path, ["path1", "path2"], ["label", "fold"], pair_columns)
@@ -93,7 +94,7 @@ def _read_faces(
         if not column.names:
             raise InputError(f"{path}: the column '{name}' has no values. Fill it in.")
     (identity,) = table.identities("identity")
-    images = listed_images(table, path.parent if root is None else Path(root))
+    images = listed_images(table, path.parent if root is None else one_path(root))
     faces = Faces(images, np.arange(len(table)), identity, labels)
     if not aligned:
         faces = replace(faces, landmarks=_landmarks(table))

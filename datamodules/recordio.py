@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from datamodules import cache
 from datamodules.errors import InputError
 from datamodules.faces import Faces
+from datamodules.files import one_path
 from datamodules.identities import identify
 from datamodules.labels import Labels
 from datamodules.landmarks import require_alignment
@@ -47,7 +48,7 @@ def read_recordio(
 
 
 def find_records(root: str | Path) -> Path:
-    if Path(root).suffix.lower() == ".rec":
+    if one_path(root).suffix.lower() == ".rec":
         return Path(root)
     listing = list_folder(root)
     return listing.find_one("train.rec" if listing.find("train.rec") else "*.rec")

@@ -7,6 +7,7 @@ from pathlib import Path
 from datamodules.bins import read_bin
 from datamodules.errors import InputError
 from datamodules.faces import Benchmark
+from datamodules.files import one_path
 from datamodules.finder import Finder
 from datamodules.folder import grouped_faces
 from datamodules.landmarks import LandmarkFiles, with_landmark_files
@@ -25,7 +26,7 @@ def read_rfw(
     numbered_per_group: bool | None = None,
 ) -> Benchmark:
     """Read the folders and `<group>_pairs.txt` if `root` has them, or else `<group>_test.bin`."""
-    if Path(root).suffix.lower() == ".bin":
+    if one_path(root).suffix.lower() == ".bin":
         return read_bin(root, attribute, groups, aligned)
     listing = list_folder(root)
     lists = listing.find(f"*{PAIRS_ENDING}")

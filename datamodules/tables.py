@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from datamodules.cells import Layout, Required, find_header, load_cells, unreadable
 from datamodules.errors import InputError
+from datamodules.files import one_path
 from datamodules.labels import UNKNOWN, Labels
 from datamodules.spelling import column_key, concatenate, plain_number, tidy_groups, tidy_identities
 
@@ -210,7 +211,7 @@ def read_header(
 
 
 def require_file(path: str | Path) -> Path:
-    path = Path(path)
+    path = one_path(path)
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     if path.stat().st_size > MAX_BYTES:

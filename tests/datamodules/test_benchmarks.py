@@ -97,6 +97,11 @@ def test_rfw_needs_both_images_and_pairs_of_each_group(tmp_path):
     assert compared(read_rfw(tmp_path, groups=["Indian"])) == EXPECTED[2:]
 
 
+def test_the_lists_may_lie_beside_the_groups(tmp_path):
+    (rfw(tmp_path) / "test/txts").rename(tmp_path / "test/data/txts")
+    assert compared(read_rfw(tmp_path)) == EXPECTED
+
+
 def test_lfw_split_by_gender(real_data):
     benchmark = read_rfw(real_data / "lfw-gender/test")
     faces, pairs = benchmark.faces, benchmark.pairs

@@ -69,6 +69,12 @@ def test_faults_of_layout(root):
     (root / "C/dan").mkdir(parents=True)
     with pytest.raises(InputError, match="the group 'C' is empty"):
         read_folder(root)
+    (root / "D").symlink_to(root / "unmounted")
+    with pytest.raises(InputError, match="D is a link to nothing"):
+        read_folder(root)
+    (root / "D").unlink()
+    with pytest.raises(InputError, match="one path is needed"):
+        read_folder([root, root])
     (root / "C/loop").symlink_to(root)
     with pytest.raises(InputError, match="link to a folder that contains it"):
         read_folder(root)
