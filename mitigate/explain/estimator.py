@@ -1,34 +1,126 @@
-"""Predict Score-CAM's channel weights from the masks, without running the network on them."""
+"""Predict Score-CAM's weights for any face, from masked passes on a few.
+
+A weight is the cosine between the embeddings of a masked face and of the whole one. The first
+regression predicts the masked embedding from the mask and a thumbnail of the masked face, so every
+pass teaches it a whole vector. The second turns that vector's cosine into the weight.
+"""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mitigate.explain.score_cam import stretch_
+from mitigate.explain.score_cam import enlarge, stretch_
 
-RIDGE = 0.1
+MOST_MASK_SIDE = 8
+THUMBNAIL_SIDE = 12
+# The features are scaled so that one penalty suits them all.
+RIDGE = 4.0
+THUMBNAIL_SCALE = 14 / THUMBNAIL_SIDE
+SUMMARY_SCALE = 10.0
+FOLDS = 4
 
 
-def describe_masks(activations: Tensor) -> Tensor:
-    masks = stretch_(activations.clone()).flatten(2)
-    area = masks.mean(dim=2, keepdim=True)
-    return functional.pad(torch.cat([masks, area**2, area**3], dim=2), (0, 1), value=1)
+class Inputs(NamedTuple):
+    """All that comes free with the embedding pass. `masks` is (faces, masks, rows, columns)."""
+
+    masks: Tensor
+    thumbnails: Tensor
+    directions: Tensor
+
+    @classmethod
+    def of(cls, images: Tensor, embeddings: Tensor, activations: Tensor) -> Self:
+        masks = stretch_(activations.clone(memory_format=torch.contiguous_format))
+        thumbnails = functional.adaptive_avg_pool2d(images, THUMBNAIL_SIDE)
+        return cls(shrink(masks), thumbnails, unit(embeddings))
+
+
+def shrink(maps: Tensor) -> Tensor:
+    if max(maps.shape[2:]) <= MOST_MASK_SIDE:
+        return maps
+    return functional.adaptive_avg_pool2d(maps, MOST_MASK_SIDE)
+
+
+def unit(embeddings: Tensor) -> Tensor:
+    # The squares of an untrained network's outputs can overflow float32.
+    return functional.normalize(embeddings.double(), dim=-1).float()
 
 
 @dataclass(frozen=True)
 class WeightModel:
-    coefficients: Tensor
+    to_embedding: Tensor
+    to_weight: Tensor
 
     @classmethod
-    def fit(cls, activations: Tensor, scores: Tensor) -> Self:
-        features = describe_masks(activations).flatten(0, 1).double()
-        gram = features.T @ features
-        gram.diagonal().add_(RIDGE)
-        return cls(torch.linalg.solve(gram, features.T @ scores.flatten().double()).float())
+    def fit(cls, inputs: Inputs, masked_embeddings: Tensor) -> Self:
+        """`masked_embeddings` is (faces, masks, size): the network's output under each mask."""
+        targets = unit(masked_embeddings)
+        plain = _mask_features(inputs)
+        masks = enlarge(inputs.masks.flatten(0, 1), THUMBNAIL_SIDE).unflatten(0, plain.shape[:2])
+        content = (masks[:, :, None] * inputs.thumbnails[:, None]).flatten(2) * THUMBNAIL_SCALE
+        features = torch.cat([plain, content], dim=2)
 
-    def predict(self, activations: Tensor) -> Tensor:
-        with torch.autocast(activations.device.type, enabled=False):
-            return describe_masks(activations) @ self.coefficients
+        folds = [_products(features[i::FOLDS], targets[i::FOLDS]) for i in range(FOLDS)]
+        gram, cross = (torch.stack(parts).sum(dim=0) for parts in zip(*folds, strict=True))
+        # The second regression must see the first as it does on faces outside its fit.
+        cosines = torch.empty_like(plain[..., :1])
+        for i, (fold_gram, fold_cross) in enumerate(folds):
+            predicted = features[i::FOLDS] @ _ridge(gram - fold_gram, cross - fold_cross)
+            cosines[i::FOLDS] = predicted @ inputs.directions[i::FOLDS, :, None]
+
+        to_embedding = _ridge(gram, cross)
+        weights = targets @ inputs.directions[:, :, None]
+        second = torch.cat([plain, _cosine_features(inputs, cosines)], dim=2)
+        return cls(to_embedding, _ridge(*_products(second, weights)))
+
+    def predict(self, inputs: Inputs) -> Tensor:
+        """The weights, (faces, masks)."""
+        plain = _mask_features(inputs)
+        count = plain.shape[2]
+        slopes = inputs.directions @ self.to_embedding.T
+        # A masked thumbnail is linear in the mask, so it need never be formed.
+        pixel_slopes = (slopes[:, count:].view_as(inputs.thumbnails) * inputs.thumbnails).sum(dim=1)
+        cell_slopes = pixel_slopes.flatten(1) @ _cells(inputs.masks).T * THUMBNAIL_SCALE
+        cosines = plain @ slopes[:, :count, None] + inputs.masks.flatten(2) @ cell_slopes[..., None]
+        rest = _cosine_features(inputs, cosines) @ self.to_weight[count:]
+        return (plain @ self.to_weight[:count] + rest)[..., 0]
+
+
+def _cells(masks: Tensor) -> Tensor:
+    """How much each cell of a mask covers each pixel of a thumbnail: (cells, pixels)."""
+    rows, columns = masks.shape[2:]
+    single_cells = torch.eye(rows * columns, device=masks.device).view(-1, rows, columns)
+    return enlarge(single_cells, THUMBNAIL_SIDE).flatten(1)
+
+
+def _mask_features(inputs: Inputs) -> Tensor:
+    """A mask's shape, area and contrast, and the brightness and energy that it lets through."""
+    masks, cells = inputs.masks.flatten(2), _cells(inputs.masks)
+    grey = inputs.thumbnails.mean(dim=1).flatten(1)
+    even = torch.ones_like(grey)
+    light = masks @ (cells @ torch.stack([even, grey], dim=2)) / grey.shape[1]
+    power = masks.square() @ (cells @ torch.stack([even, grey.square()], dim=2)) / grey.shape[1]
+    area, energy = light[..., :1], power[..., 1:].sqrt()
+    contrast = (power[..., :1] - area.square()).clamp_min(0).sqrt()
+    summary = [torch.ones_like(area), light, area.square(), contrast, energy]
+    summary += [contrast * area, energy * area]
+    shape = (masks - area).mul_(MOST_MASK_SIDE / masks.shape[2] ** 0.5)
+    return torch.cat([shape, SUMMARY_SCALE * torch.cat(summary, dim=2)], dim=2)
+
+
+def _cosine_features(inputs: Inputs, cosines: Tensor) -> Tensor:
+    area = inputs.masks.flatten(2).mean(dim=2, keepdim=True)
+    face_mean = cosines.mean(dim=1, keepdim=True).expand_as(cosines)
+    return SUMMARY_SCALE * torch.cat([cosines, cosines * area, face_mean, face_mean * area], dim=2)
+
+
+def _products(features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    rows = features.flatten(0, 1).double()
+    return rows.T @ rows, rows.T @ targets.flatten(0, 1).double()
+
+
+def _ridge(gram: Tensor, cross: Tensor) -> Tensor:
+    penalty = RIDGE * torch.eye(len(gram), device=gram.device)
+    return torch.linalg.solve_ex(gram + penalty, cross).result.float()

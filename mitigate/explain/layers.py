@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.errors import InputError
+from mitigate.explain.score_cam import Seen
 from mitigate.models.encoder import Encoder
 from mitigate.scoring.embed import EmbedSettings, evaluating
 
@@ -20,10 +21,11 @@ class Layer:
     name: str
     module: nn.Module
     channels: int
+    grid: tuple[int, int]
 
     @contextmanager
     def recording(self) -> Iterator[list[Tensor]]:
-        """Yields a list that holds the latest pass's activations, (faces, channels, rows, columns)."""
+        """Yields a list that holds the maps of the latest pass."""
         latest: list[Tensor] = []
 
         def keep(_module: nn.Module, _inputs: object, output: Tensor) -> None:
@@ -33,10 +35,9 @@ class Layer:
         with self.module.register_forward_hook(keep):
             yield latest
 
-    def forward(self, encoder: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The embeddings and this layer's activations."""
+    def see(self, encoder: nn.Module, images: Tensor) -> Seen:
         with self.recording() as latest:
-            return encoder(images).float(), latest[0]
+            return Seen(images, encoder(images).float(), latest[0])
 
 
 def as_maps(output: Tensor) -> Tensor:
@@ -69,7 +70,8 @@ def find_layer(encoder: nn.Module, name: str | None, settings: EmbedSettings) ->
             f"layer '{name}' is not a layer of this model that runs once and gives a feature map. "
             f"Leave it out for the default, or try {', '.join(close)}."
         )
-    return Layer(name, encoder.get_submodule(name), as_maps(outputs[name]).shape[1])
+    _, channels, rows, columns = as_maps(outputs[name]).shape
+    return Layer(name, encoder.get_submodule(name), channels, (rows, columns))
 
 
 def _spatial_outputs(

@@ -18,8 +18,9 @@ class MeanFaces:
     def __init__(self, faces: Faces, mapped: dict[str, Indices], size: int) -> None:
         self.counts: dict[str, int] = {}
         self.slot = torch.full((len(faces),), UNKNOWN)
-        for name, rows in mapped.items() if faces.identity is not None else ():
-            people, first = np.unique(faces.identity.codes[rows], return_index=True)
+        codes = np.full(len(faces), UNKNOWN) if faces.identity is None else faces.identity.codes
+        for name, rows in mapped.items():
+            people, first = np.unique(codes[rows], return_index=True)
             chosen = rows[first[people != UNKNOWN]]
             if len(chosen) >= FEWEST_PEOPLE:
                 self.slot[chosen] = len(self.counts)

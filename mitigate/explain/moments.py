@@ -1,4 +1,4 @@
-"""MAM, AM-V and D-AM-V (Fu and Damer 2022), from coarse maps of shape (faces, views, rows, columns)."""
+"""MAM, AM-V and D-AM-V (Fu and Damer 2022) from coarse maps: (faces, views, rows, columns)."""
 
 from typing import NamedTuple
 

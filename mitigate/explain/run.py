@@ -2,32 +2,56 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from datamodules.batches import Batch, load_batches, network_input
+from datamodules.batches import Batch
 from datamodules.faces import Benchmark, Faces
 from datamodules.labels import Indices
-from mitigate.distributed import gather_objects, rank, world_size
-from mitigate.explain.estimator import WeightModel
+from mitigate.distributed import sum_over_ranks
 from mitigate.explain.explanation import Explanation, Fidelity
-from mitigate.explain.layers import Layer, find_layer
+from mitigate.explain.fast import FastScoreCam
+from mitigate.explain.layers import find_layer
 from mitigate.explain.mean_faces import MeanFaces
-from mitigate.explain.sampling import VIEWS, make_plan, resolve_groups
-from mitigate.explain.score_cam import VARIANTS, exact_maps, masked_scores, weighted_sum
+from mitigate.explain.passes import Passes
+from mitigate.explain.sampling import VIEWS, make_plan, mapped_rows, resolve_groups
+from mitigate.explain.score_cam import VARIANTS, Seen, exact_maps
 from mitigate.explain.settings import ExplainSettings
-from mitigate.explain.summary import fidelity, summarise
-from mitigate.scoring.embed import EmbedSettings, embed, evaluating
+from mitigate.explain.summary import summarise
+from mitigate.hardware import has_native_bfloat16
+from mitigate.models.encoder import Encoder
+from mitigate.scoring.embed import EmbedSettings, embed
 from mitigate.scoring.embedded import EmbeddedFaces
 
 
-def check_explainable(encoder: nn.Module, faces: Faces, settings: ExplainSettings) -> None:
-    """Raise `InputError` for a wrong attribute, reference or layer. Needs `encoder.image_size`."""
+class FaceMaps(NamedTuple):
+    """`coarse` is (faces, views, rows, columns), and zero for the faces that were not mapped."""
+
+    embedded: EmbeddedFaces
+    coarse: Tensor
+    mean_faces: dict[str, NDArray[np.uint8]]
+
+
+def check_explainable(encoder: Encoder, faces: Faces, settings: ExplainSettings) -> None:
+    """Raise `InputError` for a wrong attribute, reference or layer."""
     resolve_groups(faces, settings)
-    device = next(encoder.parameters(), torch.empty(0)).device
+    device = next(encoder.parameters()).device
     find_layer(encoder, settings.layer, EmbedSettings(encoder.image_size, device))
+
+
+def explain(
+    encoder: nn.Module, faces: Faces, embed_settings: EmbedSettings, settings: ExplainSettings
+) -> Explanation:
+    """Explain a finished model, reading only the faces that are mapped."""
+    settings = resolve_groups(faces, settings)
+    rows = np.sort(np.concatenate(list(mapped_rows(faces, settings).values())))
+    chosen, encoder = Benchmark(faces.select(rows)), encoder.to(embed_settings.device)
+    return embed_and_explain(encoder, chosen, embed_settings, settings)[1]
 
 
 def embed_and_explain(
@@ -36,81 +60,61 @@ def embed_and_explain(
     embed_settings: EmbedSettings,
     settings: ExplainSettings,
 ) -> tuple[EmbeddedFaces, Explanation]:
-    """Every rank must call this, and gets the same result."""
-    faces, size, batch_size = benchmark.faces, embed_settings.image_size, embed_settings.batch_size
-    layer: Layer = find_layer(encoder, settings.layer, embed_settings)
-    settings = replace(resolve_groups(faces, settings), layer=layer.name)
-    plan = make_plan(faces, settings, layer.channels)
+    """Every rank must call this, and gets the same result on any number of them."""
+    faces = benchmark.faces
+    passes = prepare_passes(encoder, embed_settings, settings)
+    settings = replace(resolve_groups(faces, settings), layer=passes.layer.name)
+    mapped = mapped_rows(faces, settings)
+    score_cam: Callable[[Seen], Tensor]
+    if settings.method == "exact":
+        batch_size, variant = embed_settings.batch_size, VARIANTS[settings.variant]
+        score_cam = partial(exact_maps, passes.masked, batch_size=batch_size, variant=variant)
+        fidelity = Fidelity(correlation=1.0)
+    else:
+        plan = make_plan(mapped, settings, passes.layer.channels)
+        fast = FastScoreCam.fit(passes, faces, plan, settings.seed)
+        score_cam, fidelity = fast.maps, fast.fidelity(faces, plan.checked, settings)
+        settings = replace(settings, probes=plan.probes)
 
-    def visit(rows: Indices, work: Callable[..., tuple[Tensor, ...]], step: int) -> list[Tensor]:
-        batches = np.split(rows, range(step, len(rows), step))
-        own = [batches[i] for i in np.array_split(range(len(batches)), world_size())[rank()]]
-        parts = []
-        with evaluating(encoder, embed_settings):
-            for batch in load_batches(faces, own, size):
-                images = network_input(batch.image.to(embed_settings.device))
-                parts.append([value.cpu() for value in work(batch, images)])
-        every = [part for shard in gather_objects(parts) for part in shard]
-        return [torch.cat(column).to(embed_settings.device) for column in zip(*every, strict=True)]
+    embedded, coarse, mean_faces = map_faces(passes, benchmark, mapped, score_cam)
+    if settings.flip_back:
+        coarse[:, 1] = coarse[:, 1].flip(-1)
+    size = embed_settings.image_size
+    with torch.autocast(coarse.device.type, enabled=False):
+        groups, comparisons = summarise(coarse, mapped, faces.identity, mean_faces, size, settings)
+    return embedded, Explanation(settings, groups, comparisons, fidelity, faces.synthetic)
 
-    def probe(batch: Batch, images: Tensor) -> tuple[Tensor, ...]:
-        embeddings, activations = layer.forward(encoder, images)
-        generator = torch.Generator().manual_seed(int(batch.index[0]))
-        channels = torch.randint(layer.channels, (len(images), 8), generator=generator)
-        channels = channels.to(images.device)
-        scores = masked_scores(encoder, images, embeddings, activations, channels, batch_size)
-        return activations.take_along_dim(channels[:, :, None, None], 1), scores
 
-    def check(batch: Batch, images: Tensor) -> tuple[Tensor, ...]:
-        embeddings, activations = layer.forward(encoder, images)
-        exact = exact_maps(encoder, images, embeddings, activations, batch_size)
-        estimated = weighted_sum(model.predict(activations), activations)
-        return estimated[:, None], activations.sum(dim=1)[:, None], exact[:, None]
+def prepare_passes(
+    encoder: nn.Module, embed_settings: EmbedSettings, settings: ExplainSettings
+) -> Passes:
+    layer = find_layer(encoder, settings.layer, embed_settings)
+    bfloat16 = has_native_bfloat16(embed_settings.device) and not settings.float32
+    return Passes(encoder, layer, embed_settings, bfloat16)
 
-    agreement = Fidelity(1.0)
-    if settings.method == "fast":
-        count = max(32, int(settings.fit_cost * VIEWS * len(plan.spare) / 9))
-        model = WeightModel.fit(*visit(plan.spare[:count], probe, batch_size))
-        checked = {name: rows for name, rows in plan.checked.items() if len(rows) > 1}
-        agreement = Fidelity(reason="too few faces were checked")
-        if settings.reference in checked and len(checked) > 1:
-            stacks = visit(np.concatenate(list(checked.values())), check, 4)
-            agreement = fidelity(*stacks, checked, size, settings)
 
+def map_faces(
+    passes: Passes,
+    benchmark: Benchmark,
+    mapped: dict[str, Indices],
+    score_cam: Callable[[Seen], Tensor],
+) -> FaceMaps:
+    """Run the embedding pass, and keep a coarse map of both views of each `mapped` face."""
+    faces = benchmark.faces
     wanted = torch.zeros(len(faces), dtype=torch.bool)
-    wanted[np.concatenate(list(plan.mapped.values()))] = True
-    mean_faces = MeanFaces(faces, plan.mapped, size)
-    parts = []
+    wanted[np.concatenate(list(mapped.values()))] = True
+    mean_faces = MeanFaces(faces, mapped, passes.settings.image_size)
+    coarse = torch.zeros(len(faces), VIEWS, *passes.layer.grid, device=passes.settings.device)
 
     def observe(batch: Batch, images: Tensor, embeddings: Tensor, mirrored: bool) -> None:
         if not mirrored:
             mean_faces.add(batch)
-        keep = wanted[batch.index]
-        if not keep.any():
-            return
-        activations = latest[0][keep]
-        if settings.method == "fast":
-            maps = weighted_sum(model.predict(activations), activations)
-        else:
-            variant = VARIANTS[settings.variant]
-            maps = exact_maps(
-                encoder, images[keep], embeddings[keep], activations, batch_size, variant
-            )
-        maps = maps.flip(2) if mirrored and settings.flip_back else maps
-        parts.append((batch.index[keep], int(mirrored), maps.cpu()))
+        seen, keep = Seen(images, embeddings, latest[0]), wanted[batch.index]
+        if keep.any():
+            seen = seen if keep.all() else Seen(*(values[keep] for values in seen))
+            coarse[batch.index[keep], int(mirrored)] = score_cam(seen)
 
-    with layer.recording() as latest:
-        embedded = embed(encoder, benchmark, embed_settings, observe)
-    parts = [part for shard in gather_objects(parts) for part in shard]
-    coarse = torch.zeros(len(faces), VIEWS, *parts[0][2].shape[1:])
-    for rows, view, maps in parts:
-        coarse[rows, view] = maps
-    groups, comparisons = summarise(
-        coarse.to(embed_settings.device),
-        plan.mapped,
-        faces.identity,
-        mean_faces.merged(),
-        size,
-        settings,
-    )
-    return embedded, Explanation(settings, groups, comparisons, agreement, faces.synthetic)
+    with passes.layer.recording() as latest:
+        embedded = embed(passes.encoder, benchmark, passes.settings, observe)
+    # One rank wrote each row and the others hold zeros there, so the sum is exact.
+    return FaceMaps(embedded, sum_over_ranks(coarse), mean_faces.merged())

@@ -12,6 +12,11 @@ from mitigate.explain.settings import ExplainSettings
 PAPER_REFERENCES = ("caucasian", "male")
 VIEWS = 2
 FEWEST_FIDELITY_FACES = 4
+FIT_MASKS_PER_FACE = 8
+# With fewer passes the fit is poor, and with more it stops improving.
+FEWEST_FIT_PASSES, MOST_FIT_PASSES = 512, 20_000
+# Automatic probes cost at most this share of exact Score-CAM, and this many exact maps in all.
+PROBE_SHARE, PROBE_BUDGET_MAPS = 1 / 16, 64
 
 
 def resolve_groups(faces: Faces, settings: ExplainSettings) -> ExplainSettings:
@@ -34,15 +39,6 @@ def resolve_groups(faces: Faces, settings: ExplainSettings) -> ExplainSettings:
     return replace(settings, attribute=str(attribute), reference=str(reference))
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Rows of the table of faces. `spare` is every mapped row outside `checked`, shuffled."""
-
-    mapped: dict[str, Indices]
-    checked: dict[str, Indices]
-    spare: Indices
-
-
 def mapped_rows(faces: Faces, settings: ExplainSettings) -> dict[str, Indices]:
     """Each group's rows in a seeded order. `settings` has been through `resolve_groups`."""
     labels = faces.attributes[str(settings.attribute)].compact()
@@ -53,13 +49,35 @@ def mapped_rows(faces: Faces, settings: ExplainSettings) -> dict[str, Indices]:
     }
 
 
-def make_plan(faces: Faces, settings: ExplainSettings, channels: int) -> Plan:
-    mapped = mapped_rows(faces, settings)
+@dataclass(frozen=True)
+class Plan:
+    """How the fast method spends its passes. No row is both `fitted` and `checked`."""
+
+    fitted: Indices
+    fit_masks: int
+    probes: int
+    checked: dict[str, Indices]
+
+
+def make_plan(mapped: dict[str, Indices], settings: ExplainSettings, channels: int) -> Plan:
     every = np.concatenate(list(mapped.values()))
+    maps = VIEWS * len(every)
+    probes = settings.probes
+    if probes is None:
+        probes = int(channels * min(PROBE_SHARE, PROBE_BUDGET_MAPS / maps))
+
     count = settings.fidelity_faces
     if count is None:
-        affordable = int(settings.fidelity_cost * VIEWS * len(every) / channels / len(mapped))
+        affordable = int(settings.fidelity_cost * maps / (1 + channels + probes) / len(mapped))
         count = max(affordable, FEWEST_FIDELITY_FACES) if settings.fidelity_cost else 0
+    # Half of each group is always left to fit on.
     checked = {name: rows[: min(count, len(rows) // 2)] for name, rows in mapped.items()}
-    spare = np.setdiff1d(every, np.concatenate(list(checked.values())))
-    return Plan(mapped, checked, np.random.default_rng(settings.seed).permutation(spare))
+    checked = {name: rows for name, rows in checked.items() if len(rows) > 1}
+
+    spare = np.setdiff1d(every, [row for rows in checked.values() for row in rows])
+    # Beside the probes, a better fit for them to start from costs little.
+    passes = np.clip(max(settings.fit_cost, probes / 4) * maps, FEWEST_FIT_PASSES, MOST_FIT_PASSES)
+    fitted = np.random.default_rng(settings.seed).permutation(spare)
+    fitted = fitted[: int(passes / (1 + FIT_MASKS_PER_FACE))]
+    fit_masks = min(int(passes / len(fitted)) - 1, channels)
+    return Plan(fitted, fit_masks, min(probes, channels), checked)

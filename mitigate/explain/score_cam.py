@@ -4,14 +4,23 @@ Enlarging is linear, so a face's map is kept at the layer's own size (a "coarse 
 needed in pixels.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 Network = Callable[[Tensor], Tensor]
+
+
+class Seen(NamedTuple):
+    """A network's input, its output, and a layer's maps (faces, channels, rows, columns)."""
+
+    images: Tensor
+    embeddings: Tensor
+    activations: Tensor
 
 
 def cosine(masked: Tensor, whole: Tensor) -> Tensor:
@@ -56,42 +65,46 @@ def stretch_(maps: Tensor) -> Tensor:
     return maps.div_(maps.amax(dim=(-2, -1), keepdim=True).clamp_min(torch.finfo(maps.dtype).tiny))
 
 
+def masked_outputs(
+    network: Network, seen: Seen, channels: Tensor, batch_size: int, align_corners: bool = False
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Run each face under the masks of its `channels`, (faces, masks), a batch at a time.
+
+    Yields the face that each pass belongs to, and the outputs.
+    """
+    faces = torch.arange(len(channels), device=channels.device).repeat_interleave(channels.shape[1])
+    # Convolutions are fastest with the colours last.
+    pixels = seen.images.permute(0, 2, 3, 1).contiguous()
+    for face, channel in zip(
+        faces.split(batch_size), channels.flatten().split(batch_size), strict=True
+    ):
+        masks = stretch_(enlarge(seen.activations[face, channel], pixels.shape[1], align_corners))
+        masked = pixels.index_select(0, face).mul_(masks[..., None])
+        yield face, network(masked.permute(0, 3, 1, 2))
+
+
 def masked_scores(
     network: Network,
-    images: Tensor,
-    embeddings: Tensor,
-    activations: Tensor,
+    seen: Seen,
     channels: Tensor,
     batch_size: int,
     variant: Variant = VARIANTS["cosine"],
 ) -> Tensor:
-    """Score each face under the masks of its `channels`, (faces, masks), a batch at a time."""
-    faces = torch.arange(len(images), device=images.device).repeat_interleave(channels.shape[1])
-    pixels = images.permute(0, 2, 3, 1).contiguous()
-    scores = []
-    for face, channel in zip(
-        faces.split(batch_size), channels.flatten().split(batch_size), strict=True
-    ):
-        masks = enlarge(activations[face, channel], images.shape[-1], variant.align_corners)
-        masked = pixels[face].mul_(stretch_(masks)[..., None]).permute(0, 3, 1, 2)
-        scores.append(variant.score(network(masked).float(), embeddings[face]))
+    batches = masked_outputs(network, seen, channels, batch_size, variant.align_corners)
+    scores = [variant.score(outputs, seen.embeddings[face]) for face, outputs in batches]
     return torch.cat(scores).view(channels.shape)
 
 
 def exact_maps(
-    network: Network,
-    images: Tensor,
-    embeddings: Tensor,
-    activations: Tensor,
-    batch_size: int,
-    variant: Variant = VARIANTS["cosine"],
+    network: Network, seen: Seen, batch_size: int, variant: Variant = VARIANTS["cosine"]
 ) -> Tensor:
     """Coarse maps, at one pass for each channel of each face."""
-    every = torch.arange(activations.shape[1], device=images.device).expand(len(images), -1)
-    weights = masked_scores(network, images, embeddings, activations, every, batch_size, variant)
+    faces, channels = seen.activations.shape[:2]
+    every = torch.arange(channels, device=seen.images.device).expand(faces, -1)
+    weights = masked_scores(network, seen, every, batch_size, variant)
     if variant.softmax_over_channels:
         weights = weights.softmax(dim=1)
-    coarse = weighted_sum(weights, activations)
+    coarse = weighted_sum(weights, seen.activations)
     return coarse.relu() if variant.clip_before_enlarging else coarse
 
 

@@ -13,9 +13,10 @@ MOST_PERMUTATIONS = 9999
 
 @dataclass(frozen=True)
 class ExplainSettings:
-    """A cost is a number of masked passes, as a share of the passes that embed the mapped faces.
+    """A cost is a number of passes, as a share of those that embed the mapped faces.
 
-    `fidelity_faces`, a number for each group, takes the place of `fidelity_cost`; 0 skips the check.
+    `probes` is the masked passes spent on each map; None spends some where the faces are few.
+    `fidelity_faces` is for each group and takes the place of `fidelity_cost`.
     """
 
     method: str = "fast"
@@ -24,6 +25,7 @@ class ExplainSettings:
     layer: str | None = None
     images_per_group: int | None = None
     fit_cost: float = 0.5
+    probes: int | None = 0
     fidelity_cost: float = 0.5
     fidelity_faces: int | None = None
     permutations: int = 999
@@ -31,6 +33,7 @@ class ExplainSettings:
     variant: str = "cosine"
     flip_back: bool = False
     variance: bool = False
+    float32: bool = False
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -39,7 +42,7 @@ class ExplainSettings:
                 raise InputError(f"unknown {name} '{value}'. Choose from: {', '.join(choices)}.")
         if self.method == "fast" and self.variant != "cosine":
             raise InputError(f"variant={self.variant} has no estimator: add method=exact.")
-        for name, least in (("images_per_group", 2), ("fidelity_faces", 0)):
+        for name, least in (("images_per_group", 2), ("probes", 0), ("fidelity_faces", 0)):
             if getattr(self, name) is not None:
                 self._check_number(name, least, 10**9, int)
         self._check_number("permutations", 1, MOST_PERMUTATIONS, int)
@@ -51,7 +54,7 @@ class ExplainSettings:
             raise InputError(
                 f"{self.permutations} permutations cannot reach level={self.level}: raise either."
             )
-        for name in ("flip_back", "variance"):
+        for name in ("flip_back", "variance", "float32"):
             if type(getattr(self, name)) is not bool:
                 raise InputError(f"{name} is '{getattr(self, name)}': give true or false.")
 

@@ -1,14 +1,12 @@
 """Coarse maps of single faces to the maps and tests of groups."""
 
-import math
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from datamodules.labels import UNKNOWN, Indices, Labels
-from mitigate.explain.explanation import Comparison, Fidelity, GroupMaps
+from mitigate.explain.explanation import Comparison, GroupMaps
 from mitigate.explain.moments import differential, moments, variation
 from mitigate.explain.settings import ExplainSettings
 from mitigate.explain.significance import Sample, permutation_test
@@ -73,22 +71,3 @@ def damv_correlation(
 
     pairs = zip(damv(estimated), damv(exact), strict=True)
     return float(np.mean([float(torch.corrcoef(torch.stack(pair))[0, 1]) for pair in pairs]))
-
-
-def fidelity(
-    estimated: Tensor,
-    equal: Tensor,
-    exact: Tensor,
-    checked: dict[str, Indices],
-    size: int,
-    settings: ExplainSettings,
-) -> Fidelity:
-    """The three stacks of coarse maps hold the faces of `checked`, group after group."""
-    counts = [len(rows) for rows in checked.values()]
-    estimated_groups, equal_groups, exact_groups = (
-        dict(zip(checked, maps.split(counts), strict=True)) for maps in (estimated, equal, exact)
-    )
-    correlation = damv_correlation(estimated_groups, exact_groups, size, settings)
-    baseline = damv_correlation(equal_groups, exact_groups, size, settings)
-    reason = "D-AM-V is flat on the faces checked" if math.isnan(correlation) else None
-    return Fidelity(correlation, baseline, sum(counts), reason)

@@ -31,7 +31,7 @@ def encoder_and_images(name, size=SIZE):
 @torch.no_grad()
 def our_maps(encoder, images, variant):
     layer = find_layer(encoder, None, EmbedSettings(images.shape[-1], images.device))
-    coarse = exact_maps(encoder, images, *layer.forward(encoder, images), 13, VARIANTS[variant])
+    coarse = exact_maps(encoder, layer.see(encoder, images), 13, VARIANTS[variant])
     return activation_maps(coarse, images.shape[-1])
 
 
@@ -95,7 +95,7 @@ def test_default_layer(name, expected, side):
     encoder, images = encoder_and_images(name, 64)
     layer = find_layer(encoder, None, EmbedSettings(64, images.device))
     assert layer.name == expected
-    assert layer.forward(encoder, images)[1].shape == (2, layer.channels, side, side)
+    assert layer.see(encoder, images).activations.shape == (2, layer.channels, side, side)
 
 
 def test_tokens_and_channels_last_maps_keep_their_place():
@@ -107,7 +107,7 @@ def test_tokens_and_channels_last_maps_keep_their_place():
 
 def test_a_layer_is_read_before_the_next_overwrites_it():
     encoder, images = encoder_and_images("small_cnn")
-    assert find_layer(encoder, "layers.6.1", CPU).forward(encoder, images)[1].min() < 0
+    assert find_layer(encoder, "layers.6.1", CPU).see(encoder, images).activations.min() < 0
 
 
 @pytest.mark.parametrize("name", ["layer5", "fc"])
