@@ -46,6 +46,6 @@ damv: # damv=null switches the maps off
   layer: null
   images_per_group: null
 
-objective: [val/accuracy] # what a sweep optimises: columns of metrics.csv under val/
+objective: [] # what Optuna optimises: columns of metrics.csv under val/
 workers: null # loader processes per device; null chooses for the hardware
 checkpoint_minutes: 15

@@ -23,6 +23,22 @@ STRATEGY_FILES = {
 }
 STRATEGIES = sorted(STRATEGY_FILES.keys() - {"none"})
 
+# The same job, for the command line.
+RECIPE = [
+    "backbone=small_cnn",
+    "backbone.image_size=16",
+    "backbone.width=4",
+    "backbone.embedding_size=16",
+    "batch_size=16",
+    "trainer.max_epochs=2",
+    "trainer.accelerator=cpu",
+    "trainer.enable_progress_bar=false",
+    "fmr=[0.1]",
+    "benchmark=none",
+    "damv=null",
+]
+OVERRIDES = [*RECIPE, "data.people=[24,12,10,8]", "data.images_per_person=4", "data.image_size=16"]
+
 
 def strategy(name, **settings):
     return build(yaml.safe_load(STRATEGY_FILES[name].read_text())[name] | settings)

@@ -8,9 +8,13 @@ defaults:
 backbone:
   image_size: 32
   embedding_size: 64
+  dropout: 0.0
+  width: 16
 head:
-  scale: 24
-  margin: 0.3
+  scale: 16
+  margin: 0.2
+optimizer:
+  learning_rate: 0.02
 batch_size: 64
 trainer:
-  max_epochs: 8
+  max_epochs: 10

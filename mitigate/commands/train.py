@@ -1,6 +1,5 @@
 """`mitigate train`: settings to a job."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,13 +26,10 @@ def run_in_sweep(settings: Settings, parent: Path) -> float | list[float]:
     from mitigate.training.run import train
 
     outcome = train(job, parent=parent).outcome()
-    if outcome is None:
-        # On a node that does not see the first node's files.
-        return math.nan
-    row = outcome["last_epoch"]
-    if unknown := [key for key in settings["objective"] if key not in row]:
-        raise InputError(f"the objective {unknown[0]} is no column of metrics.csv.")
-    values = [math.nan if row[key] is None else row[key] for key in settings["objective"]]
+    row = outcome["last_epoch"] if outcome else {}
+    if undefined := [key for key in settings["objective"] if row.get(key) is None]:
+        raise InputError(f"the objective {undefined[0]} has no value in this run's metrics.csv.")
+    values = [row[key] for key in settings["objective"]]
     return values[0] if len(values) == 1 else values
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from datamodules.faces import Benchmark, Faces
 from datamodules.holdout import Split
-from datamodules.overlap import shared_people
+from datamodules.overlap import rows_of_shared_people, shared_people
 from mitigate.distributed import on_first_rank
 from mitigate.explain.explanation import Explanation
 from mitigate.fairness.schema import Audit
@@ -109,15 +109,9 @@ def _audit_all(
 
 def without_tested(feedback: Faces, benchmarks: Mapping[str, Benchmark]) -> Faces:
     """A calibrator is reported only on people that it was not fitted on."""
-    assert feedback.identity is not None
-    tested = {
-        person
-        for data in benchmarks.values()
-        if data.faces.identity and shared_people(feedback, data.faces)
-        for person in data.faces.identity.compact().names
-    }
-    is_tested = np.array([person in tested for person in feedback.identity.names])
-    return feedback.select(np.flatnonzero(~is_tested[feedback.identity.codes]))
+    for benchmark in benchmarks.values():
+        feedback = feedback.select(np.flatnonzero(~rows_of_shared_people(feedback, benchmark.faces)))
+    return feedback
 
 
 def _census(faces: Faces) -> str:

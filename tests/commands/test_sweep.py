@@ -1,0 +1,82 @@
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+import yaml
+from lightning_fabric.plugins.environments.lightning import find_free_network_port
+
+from mitigate.commands import config
+from mitigate.commands.main import main
+from mitigate.training.folder import RunFolder
+from tests import tiny
+
+pytestmark = pytest.mark.usefixtures("no_final_audit")
+
+QUICK = [*tiny.OVERRIDES, "trainer.max_epochs=1"]
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def finished(parent="runs"):
+    folders = (RunFolder(path.parent) for path in sorted(Path(parent).glob("*/run.json")))
+    return [folder for folder in folders if folder.outcome()]
+
+
+def test_a_sweep_survives_a_failed_job_and_then_does_only_what_is_missing(capsys):
+    words = ["train", "-m", *QUICK, "strategy=none,[balanced,cifp]", "out=my sweep (1)"]
+    assert main([*words, "seed=-1,0"]) == 1
+    assert "seed=-1" in capsys.readouterr().err
+    first = {f.path: f.checkpoint.stat().st_mtime_ns for f in finished("my sweep (1)")}
+    assert main([*words, "seed=0,1"]) == 0
+    names = [folder.path.name.rpartition("-")[0] for folder in finished("my sweep (1)")]
+    assert names == ["balanced+cifp-seed0", "balanced+cifp-seed1", "none-seed0", "none-seed1"]
+    assert len(first) == 2
+    assert first == {path: RunFolder(path).checkpoint.stat().st_mtime_ns for path in first}
+
+
+def test_a_sweep_on_two_processes_gets_past_its_first_job():
+    assert main(["train", "-m", *QUICK, "seed=0,1", "trainer.devices=2"]) == 0
+    assert [folder.record()["identity"]["seed"] for folder in finished()] == [0, 1]
+
+
+def test_torchrun_starts_two_nodes_that_share_one_run():
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    launch += ["--master-addr=127.0.0.1", f"--master-port={find_free_network_port()}"]
+    job = ["-m", "mitigate", "train", *QUICK, "trainer.num_nodes=2"]
+    nodes = [subprocess.Popen([*launch, f"--node-rank={node}", *job]) for node in (0, 1)]
+    assert [node.wait() for node in nodes] == [0, 0]
+    assert len(finished()) == 1
+
+
+def test_submitit_runs_a_job_in_another_process():
+    assert main(["train", "-m", *QUICK, "hydra/launcher=local", "strategy=cifp"]) == 0
+    assert [list(folder.record()["identity"]["strategy"]) for folder in finished()] == [["cifp"]]
+
+
+@pytest.mark.parametrize("sweep", ["optuna", "optuna_pareto"])
+def test_optuna_returns_the_best_of_its_trials_on_held_out_people(sweep):
+    words = ["train", "-m", *QUICK, f"sweep={sweep}", "hydra.sweeper.n_trials=3", "fmr=[1e-2]"]
+    assert main([*words, "holdout.val=0.4"]) == 0
+    (file,) = Path("runs/.sweeps").glob("*/optimization_results.yaml")
+    result = yaml.safe_load(file.read_text())
+    trials = [folder.outcome()["last_epoch"] for folder in finished()]
+    best = result["best_value"] if sweep == "optuna" else max(s["values"][0] for s in result["solutions"])
+    assert len(trials) == 3
+    assert best == max(row["val/accuracy"] for row in trials)
+
+
+def test_the_wandb_sweep_names_settings_that_exist():
+    sweep = yaml.safe_load((files("mitigate.conf") / "wandb_sweep.yaml").read_text())
+    chosen = [
+        f"{key}={space['values'][-1] if 'values' in space else space['max']}"
+        for key, space in sweep["parameters"].items()
+    ]
+    words = config.prepare_overrides("train", [*sweep["command"][2:-1], *chosen])
+    settings = config.compose_settings("train", words)
+    assert sweep["metric"]["name"].startswith("val/")
+    assert settings["optimizer"]["learning_rate"] == 0.5
