@@ -22,6 +22,7 @@ def private_cache(tmp_path_factory):
         patch.setenv("MITIGATE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 
+
 @pytest.fixture(scope="module")
 def no_final_audit():
     """Drawing the reports takes far longer than a tiny run trains."""

@@ -15,6 +15,7 @@ VERBS = {
     "train": "train a face model with bias mitigation; with no settings, a one-minute demo",
     "audit": "measure whether scores, embeddings or a model treat groups alike",
     "explain": "map where a model attends differently between groups (D-AM-V)",
+    "compare": "tabulate a sweep: each method against the baseline, over people and seeds",
     "inspect": "check data sets before a job is queued",
 }
 

@@ -13,7 +13,7 @@ from mitigate.fairness.schema import Audit
 from mitigate.report.audit import audit_finding, audit_section
 from mitigate.report.audit_terminal import print_audit
 from mitigate.report.damv import damv_section
-from mitigate.report.figures import INK, MUTED, group_styles, new_figure, png_bytes
+from mitigate.report.figures import INK, MUTED, GroupStyle, group_styles, new_figure, png_bytes
 from mitigate.report.page import image, render, write_page
 from mitigate.training.folder import VAL, Row, RunFolder, flatten
 
@@ -98,13 +98,15 @@ def fairness_figure(history: list[Row], name: str) -> Figure:
     targets = _by_group(history, f"{name}/threshold@")
     target = max(targets, key=float)
     figure, axes = new_figure(2, 3, inches=(11, 6))
+    damv = _by_group(history, f"{name}/damv/")
+    styles = group_styles(_by_group(history, f"{name}/accuracy/") | damv)
     panels = {
         "accuracy": "Ten-fold accuracy",
         f"fmr@{target}": f"FMR at a shared threshold (target {float(target):g})",
         f"fnmr@{target}": "FNMR at that threshold",
     }
     for panel, (key, title) in zip(axes[0], panels.items(), strict=True):
-        _draw_lines(panel, history, _by_group(history, f"{name}/{key}/"), title)
+        _draw_lines(panel, history, _by_group(history, f"{name}/{key}/"), title, styles)
     axes[0, 0].legend(frameon=False)
     pairs = (
         (
@@ -119,9 +121,7 @@ def fairness_figure(history: list[Row], name: str) -> Figure:
             panel.plot(_column(history, "epoch"), values, line, marker=".", color=INK, label=label)
         _draw_lines(panel, history, {}, title)
         panel.legend(frameon=False)
-    damv = _by_group(history, f"{name}/damv/")
-    _draw_lines(axes[1, 2], history, damv, "Mean D-AM-V (shaded: noise floor)")
-    styles = group_styles(_by_group(history, f"{name}/accuracy/") | damv)
+    _draw_lines(axes[1, 2], history, damv, "Mean D-AM-V (shaded: noise floor)", styles)
     for group in damv:
         floor = _column(history, f"{name}/damv_floor/{group}")
         axes[1, 2].fill_between(
@@ -130,9 +130,16 @@ def fairness_figure(history: list[Row], name: str) -> Figure:
     return figure
 
 
-def _draw_lines(axes: Axes, history: list[Row], lines: dict[str, list[float]], title: str) -> None:
-    for label, style in group_styles(lines).items():
-        axes.plot(_column(history, "epoch"), lines[label], label=label, ms=3, **style._asdict())
+def _draw_lines(
+    axes: Axes,
+    history: list[Row],
+    lines: dict[str, list[float]],
+    title: str,
+    styles: dict[str, GroupStyle] | None = None,
+) -> None:
+    styles = styles or group_styles(lines)
+    for label, values in lines.items():
+        axes.plot(_column(history, "epoch"), values, label=label, ms=3, **styles[label]._asdict())
     for before, row in pairwise(history):
         if row["stage"] != before["stage"]:
             axes.axvline(row["epoch"] - 0.5, color=MUTED, linewidth=0.8)

@@ -40,10 +40,14 @@ def describe_data(job: Job, split: Split) -> list[str]:
     for name, benchmark in job.benchmarks.items():
         shared = shared_people(split.train, benchmark.faces)
         if shared is None:
-            notes.append(f"Whether {name} shares people with the training set cannot be told.")
+            notes.append(
+                f"Whether benchmark {name} shares people with the training set cannot be told."
+            )
         else:
             warning = ", so its figures are optimistic" if shared else ""
-            notes.append(f"{name} shares {shared:,} people with the training set{warning}.")
+            notes.append(
+                f"Benchmark {name} shares {shared:,} people with the training set{warning}."
+            )
     return notes
 
 
@@ -110,7 +114,9 @@ def _audit_all(
 def without_tested(feedback: Faces, benchmarks: Mapping[str, Benchmark]) -> Faces:
     """A calibrator is reported only on people that it was not fitted on."""
     for benchmark in benchmarks.values():
-        feedback = feedback.select(np.flatnonzero(~rows_of_shared_people(feedback, benchmark.faces)))
+        feedback = feedback.select(
+            np.flatnonzero(~rows_of_shared_people(feedback, benchmark.faces))
+        )
     return feedback
 
 

@@ -65,7 +65,11 @@ def test_optuna_returns_the_best_of_its_trials_on_held_out_people(sweep):
     (file,) = Path("runs/.sweeps").glob("*/optimization_results.yaml")
     result = yaml.safe_load(file.read_text())
     trials = [folder.outcome()["last_epoch"] for folder in finished()]
-    best = result["best_value"] if sweep == "optuna" else max(s["values"][0] for s in result["solutions"])
+    best = (
+        result["best_value"]
+        if sweep == "optuna"
+        else max(s["values"][0] for s in result["solutions"])
+    )
     assert len(trials) == 3
     assert best == max(row["val/accuracy"] for row in trials)
 

@@ -69,7 +69,9 @@ def test_a_run_leaves_metrics_maps_audits_a_report_and_a_wandb_run(tmp_path, mon
 
     raw, calibrated = (folder.audit("synthetic", name)["attributes"] for name in ("", "faircal"))
     point = raw["group"]["operating_points"][0]
-    assert float(history[-1]["synthetic/fnmr@1e-01/D"]) == pytest.approx(point["groups"]["D"]["fnmr"])
+    assert float(history[-1]["synthetic/fnmr@1e-01/D"]) == pytest.approx(
+        point["groups"]["D"]["fnmr"]
+    )
     assert calibrated["group"]["groups"]["D"]["calibration"]["brier"] > 0
     page = folder.report.read_text()
     assert "after faircal" in page
@@ -139,7 +141,9 @@ def test_tuning_a_strategy_does_not_select_it(tmp_path):
 @pytest.mark.usefixtures("no_final_audit")
 def test_the_guides_strategy_trains_and_an_edit_starts_a_new_run(tmp_path):
     guide = (Path(__file__).parents[2] / "docs" / "strategies.md").read_text()
-    code, settings_file = (guide.split(f"```{kind}\n")[1].split("```")[0] for kind in ("python", "yaml"))
+    code, settings_file = (
+        guide.split(f"```{kind}\n")[1].split("```")[0] for kind in ("python", "yaml")
+    )
     (tmp_path / "mine" / "strategy").mkdir(parents=True)
     (tmp_path / "mine" / "strategy" / "hard_faces.yaml").write_text(settings_file)
     for edit in ("", "\nEDITED = True\n"):

@@ -83,7 +83,9 @@ def test_all_strategies_compose_and_resume_exactly_from_any_point(precision, tmp
     resumed = train(job, tmp_path / "broken")
     assert tiny.same(tiny.weights(resumed, ""), tiny.weights(unbroken, ""))
     assert rows(resumed) == rows(unbroken)
-    assert [row["stage"] for row in rows(resumed)] == [s for s in ("main", *TWO_STAGES) for _ in "12"]
+    assert [row["stage"] for row in rows(resumed)] == [
+        s for s in ("main", *TWO_STAGES) for _ in "12"
+    ]
     assert read_checkpoint(resumed.path)["mitigate"]["stage"] == "score_calibration"
     assert [file.name for file in resumed.checkpoint.parent.iterdir()] == ["last.ckpt"]
 
