@@ -11,14 +11,20 @@ import numpy as np
 from datamodules.faces import Benchmark, Faces
 from datamodules.holdout import Split
 from datamodules.overlap import rows_of_shared_people, shared_people
+from mitigate.comparison import draws
 from mitigate.distributed import on_first_rank
 from mitigate.explain.explanation import Explanation
+from mitigate.fairness.accuracy import measure_accuracy
+from mitigate.fairness.attributes import choose_groups
+from mitigate.fairness.replicates import replicate
+from mitigate.fairness.resampling import person_weights
 from mitigate.fairness.schema import Audit
+from mitigate.fairness.settings import AuditSettings
 from mitigate.report.audit import write_audit
 from mitigate.report.run import audit_heading, write_run_report
-from mitigate.scoring.audit import audit_embeddings
+from mitigate.scoring.audit import audit_embeddings, group_embeddings, make_scores
 from mitigate.scoring.embed import EmbedSettings, embed
-from mitigate.scoring.embedded import EmbeddedFaces
+from mitigate.scoring.embedded import Cosine, EmbeddedFaces, MakeScorer
 from mitigate.training.folder import VAL, Outcome, RunFolder
 from mitigate.training.job import Job
 from mitigate.training.module import FaceModule
@@ -67,7 +73,7 @@ def finish_run(
         unseen = embed(module.encoder, Benchmark(feedback), settings)
 
     def write() -> None:
-        audits = _audit_all(job, embedded, unseen)
+        audits = _audit_all(job, embedded, unseen, folder)
         for (name, calibrator), audit in audits.items():
             write_audit(audit, folder.results(name, calibrator), audit_heading(name, calibrator))
         history = module.progress.history
@@ -96,7 +102,7 @@ def finish_run(
 
 
 def _audit_all(
-    job: Job, embedded: Mapping[str, EmbeddedFaces], unseen: EmbeddedFaces | None
+    job: Job, embedded: Mapping[str, EmbeddedFaces], unseen: EmbeddedFaces | None, folder: RunFolder
 ) -> dict[tuple[str, str], Audit]:
     """By (set, calibrator), where raw scores have the calibrator ''. Benchmarks come first."""
     calibrators = copy.deepcopy(dict(job.calibrators))
@@ -104,11 +110,26 @@ def _audit_all(
     audits = {}
     for name in sorted(embedded, key=lambda name: name == VAL):
         audits[name, ""] = audit_embeddings(embedded[name], job.audit)
+        draws.save(_figures(embedded[name], job.audit, Cosine), folder.results(name))
         for method, calibrator in calibrators.items():
             settings = replace(job.audit, score_scale=calibrator.score_scale)
             audits[name, method] = audit_embeddings(embedded[name], settings, calibrator.scorer)
             audits[name, method]["notes"] += fits[method]
+            figures = _figures(embedded[name], settings, calibrator.scorer)
+            draws.save(figures, folder.results(name, method))
     return audits
+
+
+def _figures(
+    faces: EmbeddedFaces, settings: AuditSettings, scorer: MakeScorer
+) -> dict[str, draws.Figures]:
+    scores, weights = make_scores(faces, scorer), person_weights(settings.draws, settings.seed)
+    figures = {}
+    for name, labels in choose_groups(faces.attributes, settings)[0].items():
+        pairs = group_embeddings(faces, labels, scores, settings)
+        accuracies = measure_accuracy(pairs, type(scores.scorer) is Cosine, weights, settings.seed)
+        figures[name] = draws.collect(pairs.names, accuracies, replicate(pairs, settings))
+    return figures
 
 
 def without_tested(feedback: Faces, benchmarks: Mapping[str, Benchmark]) -> Faces:

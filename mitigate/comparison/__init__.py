@@ -1,0 +1,1 @@
+"""Finished runs to a comparison of their methods. Imports no torch."""
