@@ -34,11 +34,11 @@ def run(settings: Settings) -> None:
     named = kind == "model" or len(audits) > 1
     headings = {name: f"{subject}: {name}" if named else subject for name in audits}
     folder = parent if settings["out"] else parent / _folder_name(subject, audits)
-    for name, audit in audits.items():
-        print_audit(audit, headings[name])
     write_audits(audits, headings, folder)
     record = {"format": SETTINGS_FORMAT, "settings": settings}
     write_text(folder / "settings.json", json.dumps(record, indent=1) + "\n")
+    for name, audit in audits.items():
+        print_audit(audit, headings[name])
     print(f"\nReport: {folder / 'report.html'}")
 
 

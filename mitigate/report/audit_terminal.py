@@ -1,6 +1,7 @@
 """An audit's main figures, for a terminal of 80 columns or more."""
 
 import re
+from io import TextIOWrapper
 
 from rich import box
 from rich.console import Console
@@ -20,6 +21,8 @@ MOST_ATTRIBUTES_IN_FULL = 3
 def print_audit(audit: Audit, heading: str, console: Console | None = None) -> None:
     """The finding comes last, where it is still on the screen."""
     console = console or Console()
+    if isinstance(console.file, TextIOWrapper) and console.options.ascii_only:
+        console.file.reconfigure(errors="replace")
     console.rule(_literal(heading, "bold"), align="left")
     attributes = audit["attributes"]
     for name, attribute in attributes.items():

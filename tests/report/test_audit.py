@@ -2,7 +2,7 @@ import json
 import re
 from base64 import b64decode
 from html import escape
-from io import StringIO
+from io import BytesIO, StringIO, TextIOWrapper
 from xml.etree import ElementTree
 
 import numpy as np
@@ -85,6 +85,12 @@ def test_the_terminal_shows_counts_and_obeys_no_name(awkward):
         low, high = (number(100 * end) for end in rates["fnmr_interval"])
         assert f"[{low},{high}]" in text
         assert f" {rates['false_non_matches']} of 200" in text
+
+
+def test_a_log_that_is_not_utf8_still_gets_the_tables(awkward):
+    log = TextIOWrapper(BytesIO(), encoding="cp1252")
+    print_audit(awkward, "Heading", Console(file=log))
+    assert b" of 200" in log.buffer.getvalue()
 
 
 def test_distances_are_shown_as_distances():
