@@ -22,7 +22,7 @@ class Batch(NamedTuple):
     image: Tensor
     identity: Tensor
     group: Tensor
-    index: Tensor
+    index: Tensor  # type: ignore[assignment]
 
 
 class Batches(Dataset[Batch | InputError]):

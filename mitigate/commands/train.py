@@ -68,7 +68,7 @@ def build_job(settings: Settings) -> "Job":
         recipe=checked_call(Recipe, pick("seed", "batch_size", "optimizer", "augment", "trainer")),
         holdout=checked_call(Holdout, settings["holdout"]),
         audit=AuditSettings(fmr=settings["fmr"]),
-        damv=settings["damv"] and checked_call(ExplainSettings, settings["damv"]),
+        damv=None if settings["damv"] is None else checked_call(ExplainSettings, settings["damv"]),
         runtime=checked_call(
             Runtime, pick("workers", "checkpoint_minutes") | {"wandb": settings["logger"] or None}
         ),

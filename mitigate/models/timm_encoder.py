@@ -40,10 +40,8 @@ class TimmEncoder(Encoder):
         )
         self.norm = nn.BatchNorm1d(spec.embedding_size)
         # Pretrained weights expect their own pixel statistics, not [-1, 1].
-        mean, std = (
-            torch.tensor(self.model.pretrained_cfg[key]).view(1, -1, 1, 1)
-            for key in ("mean", "std")
-        )
+        statistics: Any = self.model.pretrained_cfg
+        mean, std = (torch.tensor(statistics[key]).view(1, -1, 1, 1) for key in ("mean", "std"))
         self.register_buffer("pixel_scale", 0.5 / std)
         self.register_buffer("pixel_shift", (0.5 - mean) / std)
 

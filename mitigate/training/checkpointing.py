@@ -54,7 +54,7 @@ class Checkpointing(Callback):
         self.module, self.folder, self.interval, self.stop = module, folder, 60 * minutes, stop
         self.saved_at = self.clock = time.monotonic()
         # Ranks agree through the host's memory, so that asking never stalls a GPU.
-        self.host_group = dist.new_group(backend="gloo") if world_size() > 1 else None
+        self.host_group: Any = dist.new_group(backend="gloo") if world_size() > 1 else None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Lightning has just put in its own handlers, which exit with 0 and save nothing.

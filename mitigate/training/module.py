@@ -36,7 +36,7 @@ class FaceModule(LightningModule):
         self.strategies = nn.ModuleDict(strategies)
         self.stages, self.recipe, self.workers = stages, recipe, workers
         self.progress = Progress()
-        self.encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.encoder.to(memory_format=torch.channels_last)
 
     @property
     def stage(self) -> Stage:

@@ -1,6 +1,6 @@
 """What a run has done so far. It travels in the checkpoint, so the two never disagree."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import torch
@@ -48,4 +48,4 @@ class Progress:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state | {"position": Position(**state["position"])})
+        return replace(cls(**state), position=Position(**state["position"]))

@@ -41,8 +41,9 @@ def resolve_flags(given: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError("trainer.max_epochs must be a whole number, 0 or more.")
     if str(flags["precision"]) not in PRECISIONS:
         raise InputError(f"trainer.precision must be one of {', '.join(PRECISIONS)}.")
+    in_float32: dict[str, Any] = {**flags, **OURS, "precision": 32}
     try:
-        trial = Trainer(**flags | OURS | {"precision": 32}, plugins=[LightningEnvironment()])
+        trial = Trainer(**in_float32, plugins=[LightningEnvironment()])
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise InputError(f"the trainer settings do not work here: {error}") from error
     cuda = isinstance(trial.accelerator, CUDAAccelerator)
