@@ -58,8 +58,8 @@ class FairCal(Calibrator):
                 maps[code] = fit_beta(scores, labels)
         self.maps, self.sizes = nn.Buffer(maps), nn.Buffer(torch.tensor(sizes).double())
         return [
-            f"FairCal has {clusters} clusters ({self.clusters} asked for, at most one for every "
-            f"{FACES_PER_CLUSTER} faces); {fallbacks} of them use the global map. Its scores are "
+            f"FairCal's clusters: {clusters} ({self.clusters} asked for, at most one for every "
+            f"{FACES_PER_CLUSTER} faces), with the global map in {fallbacks}. Its scores are "
             f"log odds where {genuine.float().mean():.1%} of pairs are genuine."
         ]
 

@@ -14,9 +14,12 @@ def run(settings: Settings) -> None:
     job = build_job(settings)
 
     from mitigate.report.run import print_outcome
+    from mitigate.training.processes import speaks_for_the_job
     from mitigate.training.run import train
 
-    print_outcome(train(job, settings["out"] and Path(settings["out"])))
+    folder = train(job, settings["out"] and Path(settings["out"]))
+    if speaks_for_the_job():
+        print_outcome(folder)
 
 
 def run_in_sweep(settings: Settings, parent: Path) -> float | list[float]:

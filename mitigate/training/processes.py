@@ -56,6 +56,11 @@ def run_on_devices(work: Work, local_devices: list[torch.device], nodes: int) ->
         _spawn(work, local_devices, nodes)
 
 
+def speaks_for_the_job() -> bool:
+    launcher = outside_launcher()
+    return launcher is None or launcher.global_rank() == 0
+
+
 def cluster_environment() -> ClusterEnvironment:
     return outside_launcher() or LightningEnvironment()
 

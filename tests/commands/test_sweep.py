@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from importlib.resources import files
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from hydra import compose, initialize_config_module
 from lightning_fabric.plugins.environments.lightning import find_free_network_port
 
 from mitigate.commands import config
@@ -84,3 +86,29 @@ def test_the_wandb_sweep_names_settings_that_exist():
     settings = config.compose_settings("train", words)
     assert sweep["metric"]["name"].startswith("val/")
     assert settings["optimizer"]["learning_rate"] == 0.5
+
+
+def test_the_tasks_of_an_srun_step_share_one_run():
+    step = {"SLURM_JOB_ID": "1", "SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2"}
+    step |= {"SLURM_NTASKS_PER_NODE": "2", "SLURM_NODEID": "0", "SLURM_NODELIST": "127.0.0.1"}
+    step |= {"MASTER_PORT": str(find_free_network_port())}
+    tasks = [
+        subprocess.Popen(
+            [sys.executable, "-m", "mitigate", "train", *QUICK, "trainer.devices=2"],
+            env=os.environ | step | {"SLURM_PROCID": task, "SLURM_LOCALID": task},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for task in "01"
+    ]
+    assert [task.communicate()[0].count("Report:") for task in tasks] == [1, 0]
+    assert [task.returncode for task in tasks] == [0, 0]
+    assert len(finished()) == 1
+
+
+def test_the_slurm_launcher_asks_for_a_task_and_a_gpu_per_device():
+    words = ["hydra/launcher=slurm", "trainer.devices=4", "trainer.num_nodes=2"]
+    with initialize_config_module(config.CONFIG_MODULE, version_base="1.3"):
+        launcher = compose("train", words, return_hydra_config=True).hydra.launcher
+    assert (launcher.nodes, launcher.tasks_per_node, launcher.gpus_per_node) == (2, 4, 4)
+    assert launcher._target_.endswith("SlurmLauncher")
