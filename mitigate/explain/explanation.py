@@ -15,8 +15,6 @@ from datamodules.files import atomic_file
 from mitigate.explain.settings import ExplainSettings
 
 FORMAT = 1
-# Below this correlation with the exact D-AM-V, a report warns.
-GOOD_FIDELITY = 0.9
 
 Map = NDArray[np.float32]
 
@@ -79,6 +77,16 @@ class Explanation:
     @property
     def reference(self) -> str:
         return str(self.settings.reference)
+
+    def differing_groups(self) -> list[str]:
+        """Those whose p passes the level after Holm's correction for the number of groups."""
+        tested = {name: each.p_value for name, each in self.comparisons.items() if not each.reason}
+        found: list[str] = []
+        for name in sorted(tested, key=tested.__getitem__):
+            if tested[name] * (len(tested) - len(found)) > self.settings.level:
+                break
+            found.append(name)
+        return sorted(found)
 
     def scalars(self) -> dict[str, float]:
         """The keys depend on the faces and settings alone, so they are the same every epoch."""

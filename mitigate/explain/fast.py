@@ -68,6 +68,8 @@ class FastScoreCam:
         self, faces: Faces, checked: dict[str, Indices], settings: ExplainSettings
     ) -> Fidelity:
         """Compare with exact Score-CAM on `checked`. One view a face buys the most faces."""
+        if 0 in (settings.fidelity_faces, settings.fidelity_faces or settings.fidelity_cost):
+            return Fidelity(reason="the check is switched off")
         if settings.reference not in checked or len(checked) < 2:
             return Fidelity(reason="it takes two groups with at least two faces to spare")
         passes, size = self.passes, self.passes.settings.image_size

@@ -11,6 +11,7 @@ from mitigate.explain.settings import ExplainSettings
 
 PAPER_REFERENCES = ("caucasian", "male")
 VIEWS = 2
+MOST_GROUPS = 200
 FEWEST_FIDELITY_FACES = 4
 FIT_MASKS_PER_FACE = 8
 # With fewer passes the fit is poor, and with more it stops improving.
@@ -26,8 +27,11 @@ def resolve_groups(faces: Faces, settings: ExplainSettings) -> ExplainSettings:
         known = ", ".join(faces.attributes)
         raise InputError(f"these faces have no attribute '{attribute}'. Choose from: {known}.")
     labels = faces.attributes[str(attribute)].compact()
-    if not labels.names:
-        raise InputError(f"no face has a value for '{attribute}': choose another attribute.")
+    if not 1 <= len(labels.names) <= MOST_GROUPS:
+        raise InputError(
+            f"'{attribute}' has {len(labels.names):,} values, and D-AM-V takes 1 to {MOST_GROUPS} "
+            "groups: choose another attribute."
+        )
     reference = settings.reference
     if reference is None:
         largest = labels.names[labels.counts().argmax()]

@@ -6,7 +6,8 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from mitigate.explain.explanation import GOOD_FIDELITY, Explanation
+from mitigate.explain.explanation import Explanation
+from mitigate.report import damv_text
 from mitigate.report.damv_panels import (
     MAM_SCALE,
     amv_scale,
@@ -17,7 +18,7 @@ from mitigate.report.damv_panels import (
     figures_line,
     shorten,
 )
-from mitigate.report.figures import MUTED, group_styles, new_figure, png_bytes
+from mitigate.report.figures import MUTED, GroupStyle, group_styles, new_figure, png_bytes
 from mitigate.report.page import image, render
 
 MOST_GROUPS_DRAWN = 12
@@ -69,12 +70,12 @@ def damv_paper_figure(explanation: Explanation) -> Figure:
             row[2].text(0.5, 0.5, "reference", ha="center", color=MUTED)
         else:
             draw_damv(row[2], explanation, name)
-            line = figures_line(explanation.comparisons[name]).replace("\n", ", ")
-            row[2].set_title(line, fontsize=7)
-        for shown in dict.fromkeys([reference, name]):
-            look = {"color": styles[shown].color, "linestyle": styles[shown].linestyle}
-            _draw_curves(row[3:], explanation, shown, look)
-        row[3].legend(fontsize=7, frameon=False, handles=row[3].lines, labels=_labels(row[3]))
+            row[2].set_title(figures_line(explanation.comparisons[name]), fontsize=8)
+        shown = list(dict.fromkeys([reference, name]))
+        for each in shown:
+            _draw_curves(row[3:], explanation, each, styles[each])
+        # Given outright, since a legend skips labels that start with an underscore.
+        row[3].legend(row[3].lines, [shorten(each) for each in shown], fontsize=7, frameon=False)
         row[4].set_ylim(len(maps.amv) - 0.5, -0.5)
     titles = ("MAM", "AM-V", "D-AM-V", "Spatial variation x", "Spatial variation y")
     for axes, title in zip(grid[0], (*titles, "MAM values", "AM-V values"), strict=True):
@@ -142,23 +143,20 @@ def damv_section(explanations_by_epoch: dict[int, Explanation], heading: str) ->
         over_epochs=over_epochs,
         in_full=image(png_bytes(damv_paper_figure(last)), "MAM, AM-V and D-AM-V of each group"),
         drawn=len(_drawn_groups(last)),
-        good_fidelity=GOOD_FIDELITY,
+        text=damv_text,
     )
 
 
-def _draw_curves(row: np.ndarray, explanation: Explanation, name: str, look: dict) -> None:
+def _draw_curves(row: np.ndarray, explanation: Explanation, name: str, style: GroupStyle) -> None:
+    look = {"color": style.color, "linestyle": style.linestyle}
     maps = explanation.groups[name]
     pixels = np.arange(len(maps.amv))
-    row[0].plot(pixels, maps.spatial_variation_x, label=shorten(name), **look)
+    row[0].plot(pixels, maps.spatial_variation_x, **look)
     row[1].plot(maps.spatial_variation_y, pixels, **look)
     for axes, field in zip(row[2:], ("mam", "amv"), strict=True):
         every = np.stack([getattr(group, field) for group in explanation.groups.values()])
         edges = np.histogram_bin_edges(every[np.isfinite(every)].astype(float), 30)
         axes.stairs(np.histogram(getattr(maps, field), edges)[0], edges, lw=1.5, **look)
-
-
-def _labels(axes) -> list[str]:
-    return [line.get_label() for line in axes.lines]
 
 
 def _drawn_groups(explanation: Explanation) -> list[str]:
@@ -174,5 +172,5 @@ def _footnote(explanation: Explanation) -> str:
     method, correlation = explanation.settings.method, explanation.fidelity.correlation
     if method == "fast":
         method += ", unchecked" if math.isnan(correlation) else f", fidelity {correlation:.2f}"
-    origin = "Synthetic faces. " if explanation.synthetic else ""
-    return f"{origin}Outline: beyond noise. Method: {method}."
+    origin = " Synthetic." if explanation.synthetic else ""
+    return f"Outline: beyond noise. Method: {method}.{origin}"

@@ -1,0 +1,155 @@
+"""Time Score-CAM against pytorch-grad-cam, and the fast method against the exact one.
+
+python benchmarks/damv_speed.py peer [BACKBONE]
+python benchmarks/damv_speed.py fast RUN_DIR FACES_DIR
+python benchmarks/damv_speed.py epoch [BACKBONE]
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from datamodules.faces import Benchmark
+from datamodules.folder import read_folder
+from datamodules.labels import Labels
+from mitigate.explain.estimator import Inputs, WeightModel
+from mitigate.explain.run import explain, prepare_passes
+from mitigate.explain.sampling import MOST_FIT_PASSES, VIEWS, make_plan
+from mitigate.explain.score_cam import VARIANTS, activation_maps, exact_maps, weighted_sum
+from mitigate.explain.settings import ExplainSettings
+from mitigate.explain.summary import summarise
+from mitigate.fairness.settings import AuditSettings
+from mitigate.hardware import default_device, has_native_bfloat16
+from mitigate.models.encoder import EncoderSpec
+from mitigate.models.loading import build_encoder, load_encoder
+from mitigate.scoring.audit import audit_embeddings
+from mitigate.scoring.embed import EmbedSettings, embed, evaluating
+from mitigate.scoring.embedded import EmbeddedFaces
+
+DEVICE = default_device()
+BUPT_BALANCEDFACE_IMAGES = 1_251_430
+RFW_GROUPS, RFW_FACES_PER_GROUP, RFW_PEOPLE_PER_GROUP = 4, 10_000, 3_000
+
+
+def seconds(action: Callable[[], object], repeats: int = 1) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        action()
+        if DEVICE.type == "cuda":
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peer(backbone: str = "iresnet18") -> None:
+    from pytorch_grad_cam import ScoreCAM
+
+    encoder = build_encoder(EncoderSpec(backbone)).to(DEVICE)
+    embedding = EmbedSettings(112, DEVICE)
+    images = torch.rand(16, 3, 112, 112, device=DEVICE) * 2 - 1
+    with torch.no_grad():
+        for _ in range(3):
+            encoder(images)  # warms up, and gives batch norm statistics
+    face, maps = images[:1], {}
+
+    def ours(float32: bool) -> None:
+        passes = prepare_passes(encoder, embedding, ExplainSettings(float32=float32))
+        with evaluating(encoder, embedding):
+            seen = passes.layer.see(encoder, face)
+            coarse = exact_maps(passes.masked, seen, embedding.batch_size, VARIANTS["grad_cam"])
+        maps["ours"] = activation_maps(coarse, 112).cpu().numpy()
+
+    with ScoreCAM(
+        encoder, [prepare_passes(encoder, embedding, ExplainSettings()).layer.module]
+    ) as cam:
+        theirs = seconds(lambda: maps.update(theirs=cam(face, targets=None)))
+    print(f"pytorch-grad-cam: {theirs:.2f} s a map")
+    for title, float32 in (("default", False), ("float32=true", True)):
+        taken = seconds(partial(ours, float32))
+        gap = np.abs(maps["ours"] - maps["theirs"]).max()
+        print(f"{title}: {taken:.2f} s, {theirs / taken:.2f}x, largest difference {gap:.1e}")
+
+
+def fast(model: str, root: str) -> None:
+    encoder, faces = load_encoder(Path(model)).to(DEVICE), read_folder(root)
+    embedding = EmbedSettings(encoder.image_size, DEVICE, bfloat16=has_native_bfloat16(DEVICE))
+    groups, few = len(faces.group.names), ExplainSettings(images_per_group=100, probes=None)
+
+    def timed(settings: ExplainSettings, repeats: int = 2) -> float:
+        return seconds(lambda: explain(encoder, faces, embedding, settings), repeats)
+
+    with_check, unchecked = timed(few), timed(replace(few, fidelity_faces=0))
+    exact = timed(ExplainSettings(method="exact", images_per_group=100), 1)
+    print(f"100 a group: exact {exact:.1f} s, fast {with_check:.2f} s ({exact / with_check:.1f}x)")
+    print(f"  without the fidelity check: {exact / unchecked:.1f}x")
+    exact *= len(faces) / (100 * groups)
+    whole, plain = (
+        timed(ExplainSettings()),
+        seconds(lambda: embed(encoder, Benchmark(faces), embedding), 2),
+    )
+    print(f"{len(faces)} faces: exact {exact:.0f} s (scaled), fast {whole:.2f} s")
+    print(f"  of which embedding {plain:.2f} s: {exact / whole:.0f}x in all")
+    print(f"  {(exact - plain) / (whole - plain):.0f}x in what each adds to the embedding pass")
+
+
+def epoch(backbone: str = "iresnet50") -> None:
+    """Project an epoch on BUPT-Balancedface, evaluated on RFW, from rates on random data."""
+    encoder, bfloat16 = build_encoder(EncoderSpec(backbone)).to(DEVICE), has_native_bfloat16(DEVICE)
+    embedding, settings = EmbedSettings(112, DEVICE, bfloat16=bfloat16), ExplainSettings()
+    batch = 128 if DEVICE.type == "cuda" else 16
+    images = torch.rand(batch, 112, 112, 3, device=DEVICE).permute(0, 3, 1, 2)
+
+    def step() -> None:
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16):
+            encoder(images).square().mean().backward()
+
+    training = seconds(step, 3) / batch * BUPT_BALANCEDFACE_IMAGES
+    passes = prepare_passes(encoder, embedding, settings)
+    with evaluating(encoder, embedding):
+        one_pass = seconds(lambda: encoder(images), 3) / batch
+        seen = passes.layer.see(encoder, images)
+
+    rows = np.arange(RFW_GROUPS * RFW_FACES_PER_GROUP)
+    mapped = {str(group): own for group, own in enumerate(np.split(rows, RFW_GROUPS))}
+    people = Labels.from_values(rows * RFW_PEOPLE_PER_GROUP // RFW_FACES_PER_GROUP)
+    groups = {"group": Labels.from_values(rows // RFW_FACES_PER_GROUP)}
+    plan, maps = make_plan(mapped, settings, passes.layer.channels), VIEWS * len(rows)
+    checked = sum(map(len, plan.checked.values())) * (1 + passes.layer.channels)
+    sample = Inputs.of(*seen)
+    drawn = torch.arange(len(plan.fitted)) % batch
+    tried = Inputs(sample.masks[:, : plan.fit_masks][drawn], *(part[drawn] for part in sample[1:]))
+    fit = partial(WeightModel.fit, tried, torch.randn(len(drawn), plan.fit_masks, 512).to(DEVICE))
+    model = fit()
+    predict = seconds(lambda: weighted_sum(model.predict(Inputs.of(*seen)), seen.activations), 3)
+    coarse = torch.randn(len(rows), VIEWS, *passes.layer.grid, device=DEVICE)
+    embedded = EmbeddedFaces(torch.randn(len(rows), 512, device=DEVICE), people, groups)
+    parts = {
+        "embedding": one_pass * maps,
+        "fit": one_pass * MOST_FIT_PASSES + seconds(fit),
+        "fidelity check": one_pass * checked,
+        "estimated maps": predict / batch * maps,
+        "moments and tests": seconds(
+            lambda: summarise(coarse, mapped, people, {}, 112, replace(settings, reference="0"))
+        ),
+        "fairness metrics": seconds(lambda: audit_embeddings(embedded, AuditSettings(full=False))),
+    }
+    print(f"training, without the head and the optimiser: {training:.0f} s")
+    for title, taken in (parts | {"all": sum(parts.values())}).items():
+        print(f"{title}: {taken:.1f} s, {taken / training:.2%}")
+
+
+if __name__ == "__main__":
+    cases = {case.__name__: case for case in (peer, fast, epoch)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", choices=cases)
+    parser.add_argument("arguments", nargs="*")
+    options = parser.parse_args()
+    torch.manual_seed(0)
+    cases[options.case](*options.arguments)
