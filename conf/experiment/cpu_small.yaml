@@ -7,11 +7,15 @@ backbone:
   image_size: 64
   embedding_size: 128
 head:
-  scale: 24
-  margin: 0.3
+  scale: 16
+  margin: 0.35
+optimizer:
+  name: adamw
+  learning_rate: 3e-3
+  weight_decay: 0.3
 batch_size: 64
 trainer:
-  max_epochs: 20
+  max_epochs: 16
 augment:
   shift: 0.04
   zoom: 0.06
