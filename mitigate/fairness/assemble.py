@@ -62,7 +62,7 @@ def audit_attribute(
     if (reference := settings.reference_group) and find_group(reference, pairs.names) is None:
         result["notes"].append(f"{reference} is not a group here, so the threshold is yoked.")
     result["notes"] += group_notes(result["groups"], result["operating_points"])
-    result["finding"] = attribute_finding(name, pairs.names, result["operating_points"])
+    result["finding"] = attribute_finding(name, result)
     return result
 
 
@@ -131,6 +131,14 @@ def _add_uncertainty(
     bootstrap: Bootstrap,
     settings: AuditSettings,
 ) -> None:
+    for point, entry in zip(points, result["operating_points"], strict=True):
+        if point.reason:
+            keys = ("gaps", "fmr_matrix", "schuckers", "recentred")
+            entry["undefined"] |= dict.fromkeys(keys, point.reason)
+            for rates in (entry["pooled"], *entry["groups"].values()):
+                rates["undefined"] |= dict.fromkeys(
+                    ("fmr_by_person", "fnmr_by_person"), point.reason
+                )
     drawn = {index: draws for index, one in enumerate(points) if (draws := bootstrap.draw(one))}
     if not drawn:
         return
@@ -143,7 +151,7 @@ def _add_uncertainty(
     }
     critical = critical_value([contest for both in contests.values() for contest in both])
     matrices = fmr_matrices(pairs, points)
-    images = None
+    named, images = pairs.genuine_per_person is not None, None
     if pairs.all_pairs:
         lowest = min(points[index].threshold for index in drawn)
         images = ImageBootstrap(bootstrap, pairs.genuine[0].person, lowest, settings.seed)
@@ -153,8 +161,8 @@ def _add_uncertainty(
         point, entry = points[index], result["operating_points"][index]
         fmr, fnmr = (compare(contest, pairs.names, critical) for contest in contests[index])
         gaps: Gaps = {
-            "fmr": describe_gap(fmr, "fmr", entry),
-            "fnmr": describe_gap(fnmr, "fnmr", entry),
+            "fmr": describe_gap(fmr, "fmr", entry, named),
+            "fnmr": describe_gap(fnmr, "fnmr", entry, named),
         }
         entry["gaps"], entry["fmr_matrix"] = gaps, matrices[index]
         add_rate_intervals(entry, point, draws)

@@ -44,6 +44,7 @@ METRICS = {
     **_DISTANCES,
 }
 _FAIR = {key: 0 if key in _DISTANCES else 1 for key in METRICS}
+_FALLING = METRICS.keys() - _DISTANCES.keys()
 _REASONS = {
     "fdr_auc": "it takes at least 100 impostor pairs",
     "cei_": "a group has no score in the tail or in the centre",
@@ -97,10 +98,9 @@ def summarise_distributions(
         values["fdr_auc_lowest_fmr"] = np.asarray(targets[-1])
 
     reasons = {
-        key: next((why for start, why in _REASONS.items() if key.startswith(start)), "undefined")
-        for key in METRICS
+        key: why for key in METRICS for start, why in _REASONS.items() if key.startswith(start)
     }
-    summary = summarise({key: values[key] for key in METRICS}, draws, _FAIR, reasons)
+    summary = summarise({key: values[key] for key in METRICS}, draws, _FAIR, reasons, _FALLING)
     resampled = (side.by_pair[group] for side in sides for group in groups)
     if any(one and one.people < MIN_PEOPLE for one in resampled):
         summary["intervals"] = dict.fromkeys(summary["intervals"])

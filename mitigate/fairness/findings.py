@@ -2,119 +2,134 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from mitigate.fairness.resampling import MIN_PEOPLE
 from mitigate.fairness.schema import AttributeAudit, Comparison, Gap, Group, OperatingPoint
 
+Kind = Literal["fmr", "fnmr"]
+
+_KINDS: tuple[Kind, ...] = ("fmr", "fnmr")
 _RATE = {"fmr": "false match rate", "fnmr": "false non-match rate"}
-# With fewer effective people than this share of those present, a few supply most pairs.
-LOPSIDED = 0.1
+_ERRORS = {"fmr": "false matches", "fnmr": "false non-matches"}
+# A few people supply most pairs if one has this share, and the effective people are this share of
+# the real ones or less.
+LOPSIDED_PERSON, LOPSIDED_PEOPLE = 0.1, 0.3
+CHANCE_AUC = 0.55
 
 
-def describe_gap(comparisons: list[Comparison], kind: str, point: OperatingPoint) -> Gap:
-    target = point["target_fmr"]
-    where = "At the given threshold" if target is None else f"At a target FMR of {target:g}"
-    rate = _RATE[kind]
+class _Located(NamedTuple):
+    gap: Gap
+    kind: Kind
+    point: OperatingPoint
+
+
+def describe_gap(
+    comparisons: list[Comparison], kind: Kind, point: OperatingPoint, named: bool
+) -> Gap:
+    """`named` says whether the intervals resample people."""
     tested = [one for one in comparisons if one["ratio_interval"]]
     shown = [one for one in tested if one["verdict"] == "shown"]
     headline = max(shown or tested, key=_width, default=None)
     gap: Gap = {
         "verdict": "undefined",
-        "sentence": f"{where}, fewer than two groups have a {rate}, so none can be compared.",
+        "sentence": f"At {_where(point)}, fewer than two groups have a {_RATE[kind]}.",
         "headline": headline,
         "comparisons": comparisons,
     }
     if headline is not None:
         gap["verdict"] = headline["verdict"]
-        ending = "this gap is shown" if shown else "this is not distinguishable from noise"
-        gap["sentence"] = f"{where}, {_contrast(headline, rate)}: {ending}."
+        contrast = _contrast(headline, kind, named)
+        gap["sentence"] = f"At {_where(point)}, {contrast}: this gap is {gap['verdict']}."
     elif comparisons:
         gap["verdict"] = "too few people"
         gap["sentence"] = (
-            f"{where}, the {rate}s cannot be compared: that takes two groups of at least "
-            f"{MIN_PEOPLE} people."
+            f"At {_where(point)}, the {_RATE[kind]}s cannot be compared: that takes two groups "
+            f"with at least {MIN_PEOPLE} {'people' if named else 'pairs'} behind them."
         )
     return gap
 
 
-def strongest_gap(points: Sequence[OperatingPoint]) -> Gap | None:
-    """The gap whose interval starts highest, the first on a tie."""
-    gaps = [gaps[kind] for point in points if (gaps := point["gaps"]) for kind in ("fmr", "fnmr")]
-    return max(gaps, key=_evidence, default=None)
-
-
-def attribute_finding(name: str, groups: Sequence[str], points: Sequence[OperatingPoint]) -> str:
+def attribute_finding(name: str, attribute: AttributeAudit) -> str:
+    groups, points = attribute["groups"], attribute["operating_points"]
     if len(groups) < 2:
-        return f"The only group by {name} is {groups[0]}, so there is no gap to measure."
-    gap = strongest_gap(points)
-    if gap is None:
-        reason = points[0]["undefined"].get("threshold")
-        if all(point["threshold"] is None for point in points):
-            return f"No gap by {name} could be measured: {reason}."
+        return f"The only group by {name} is {next(iter(groups))}, so there is no gap to measure."
+    if all(point["threshold"] is None for point in points):
+        return f"No gap by {name} could be measured: {points[0]['undefined']['threshold']}."
+    if (strongest := _strongest(attribute)) is None:
         return f"Gaps by {name} were not tested against noise."
-    if gap["verdict"] == "shown":
-        assert gap["headline"] is not None
-        return f"{gap['headline']['worse']} is worst served: {_lowered(gap['sentence'])}".replace(
-            ": this gap is shown.", ", a gap that noise does not explain."
-        )
-    if gap["headline"] is None:
-        return f"No gap by {name} could be tested: {_lowered(gap['sentence'])}"
-    clearest = _lowered(gap["sentence"]).removesuffix(": this is not distinguishable from noise.")
-    return f"No gap by {name} is distinguishable from noise, though one may exist: {clearest}."
+    gap, kind, point = strongest
+    if (headline := gap["headline"]) is None:
+        return f"The groups by {name} are too small to compare, so no gap is shown or ruled out."
+    named = next(iter(groups.values()))["people"] is not None
+    contrast = f"at {_where(point)}, {_contrast(headline, kind, named)}"
+    if gap["verdict"] != "shown":
+        return f"No gap by {name} is distinguishable from noise, though one may exist: {contrast}."
+    # Comparisons start with the highest rate, which may be that of a group too small to judge.
+    highest = headline["worse"] == gap["comparisons"][0]["worse"]
+    served = "worst served" if highest else f"worse served than {headline['better']}"
+    return (
+        f"{headline['worse']} is {served} on {_ERRORS[kind]}: {contrast}, a gap that noise does "
+        "not explain."
+    )
 
 
 def overall_finding(attributes: Mapping[str, AttributeAudit]) -> str:
-    def evidence(attribute: AttributeAudit) -> tuple[float, int]:
-        gap = strongest_gap(attribute["operating_points"])
-        return _evidence(gap) if gap else (-1, -1)
-
-    return max(attributes.values(), key=evidence)["finding"]
+    strongest = max(attributes.values(), key=lambda one: _evidence(_strongest(one)))
+    return strongest["finding"]
 
 
 def group_notes(groups: Mapping[str, Group], points: Sequence[OperatingPoint]) -> list[str]:
     notes = []
-    small = [name for name, one in groups.items() if _size(one) < MIN_PEOPLE]
-    if small:
+    if small := [name for name, one in groups.items() if _size(one) < MIN_PEOPLE]:
         unit = "pairs" if groups[small[0]]["people"] is None else "people"
         notes.append(
             f"Fewer than {MIN_PEOPLE} {unit} in {', '.join(small)}: no verdict rests on their "
             "rates, but the fairness metrics include them, so read those with their intervals."
         )
     for name, one in groups.items():
-        people, effective, share = (
-            one["people"],
-            one["effective_people"],
-            one["largest_person_share"],
-        )
+        people, effective = one["people"] or 0, one["effective_people"] or 0
+        share = one["largest_person_share"] or 0
         if (
-            people
-            and effective
-            and share
-            and name not in small
-            and share >= LOPSIDED
-            and (effective < LOPSIDED * people or share > 0.3)
+            people >= MIN_PEOPLE
+            and share >= LOPSIDED_PERSON
+            and effective <= LOPSIDED_PEOPLE * people
         ):
             notes.append(
                 f"In {name}, one person supplies {share:.0%} of the genuine pairs, and the "
                 f"{people:,} people count as {effective:.1f}. Prefer the rates by person."
             )
     for point in points:
-        lacking = [
-            n for n, rates in point["groups"].items() if None in (rates["fmr"], rates["fnmr"])
-        ]
-        where = "the given threshold" if not point["target_fmr"] else f"FMR {point['target_fmr']:g}"
+        rates = point["groups"].items()
         if point["threshold"] is None:
-            notes.append(f"No figures at {where}: {point['undefined']['threshold']}.")
-        elif lacking:
+            notes.append(f"No figures at {_where(point)}: {point['undefined']['threshold']}.")
+        elif lacking := [name for name, one in rates if None in (one["fmr"], one["fnmr"])]:
             notes.append(
-                f"At {where}, the fairness metrics leave out the undefined rates of "
+                f"At {_where(point)}, the fairness metrics leave out the undefined rates of "
                 f"{', '.join(lacking)}."
             )
-    if blind := [
-        name for name, one in groups.items() if one["auc"] is not None and one["auc"] < 0.55
-    ]:
+    areas = {name: one["auc"] for name, one in groups.items()}
+    if blind := [name for name, auc in areas.items() if auc is not None and auc < CHANCE_AUC]:
         notes.append(f"The scores are about chance, or worse, for {', '.join(blind)}.")
     return notes
+
+
+def _strongest(attribute: AttributeAudit) -> _Located | None:
+    located = [
+        _Located(gaps[kind], kind, point)
+        for point in attribute["operating_points"]
+        if (gaps := point["gaps"])
+        for kind in _KINDS
+    ]
+    return max(located, key=_evidence, default=None)
+
+
+def _evidence(located: _Located | None) -> float:
+    """Where the headline's interval starts; below zero without one."""
+    if located is None:
+        return -2
+    headline = located.gap["headline"]
+    return (headline["ratio_interval"] or [0])[0] or 0 if headline else -1
 
 
 def _size(group: Group) -> int:
@@ -126,30 +141,26 @@ def _width(comparison: Comparison) -> tuple[float, float]:
     return (math.inf if difference else 1) if ratio is None else ratio, difference
 
 
-def _evidence(gap: Gap) -> tuple[float, int]:
-    headline = gap["headline"]
-    bounds = headline["ratio_interval"] if headline else None
-    return (bounds[0] or 0, 2) if bounds else (0, int(bool(gap["comparisons"])))
+def _where(point: OperatingPoint) -> str:
+    target = point["target_fmr"]
+    return "the given threshold" if target is None else f"a target FMR of {target:g}"
 
 
-def _contrast(comparison: Comparison, rate: str) -> str:
+def _contrast(comparison: Comparison, kind: Kind, named: bool) -> str:
     worse, better, ratio = comparison["worse"], comparison["better"], comparison["ratio"]
     low, high = comparison["ratio_interval"] or (0, None)
-    bounds = f"{_factor(low or 0)} to {_factor(high)}" if high else f"{_factor(low or 0)} or more"
+    bounds = f"{_factor(low or 0)} " + (f"to {_factor(high)}" if high else "or more")
+    bounds += "" if named else ", taking pairs as independent"
     if ratio is not None:
         times = f"{_factor(ratio)} times that of {better}"
-        return f"the {rate} of {worse} is {times} (95% interval {bounds})"
+        return f"the {_RATE[kind]} of {worse} is {times} (95% interval {bounds})"
     if not comparison["difference"]:
-        return f"the {rate} is zero for both {worse} and {better}"
+        return f"neither {worse} nor {better} has any {_ERRORS[kind]}"
     return (
-        f"the {rate} is {100 * comparison['difference']:.2g}% for {worse} and zero for {better} "
-        f"(95% interval of the ratio: {bounds})"
+        f"the {_RATE[kind]} is {100 * comparison['difference']:.3g}% for {worse} and zero for "
+        f"{better} (95% interval of their ratio {bounds})"
     )
 
 
 def _factor(ratio: float) -> str:
-    return f"{ratio:,.{2 if ratio < 2 else 1 if ratio < 20 else 0}f}"
-
-
-def _lowered(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]
+    return f"{ratio:,.{2 if ratio < 1.2 else 1 if ratio < 20 else 0}f}"

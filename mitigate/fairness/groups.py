@@ -62,7 +62,7 @@ def add_separation(
     impostor: Distribution,
 ) -> None:
     if found is None:
-        keys = ("eer", "eer_threshold", "auc", "d_prime")
+        keys = ("eer", "eer_threshold", "eer_error_bound", "auc", "auc_error_bound", "d_prime")
         result["undefined"] |= dict.fromkeys(keys, "it needs genuine and impostor pairs")
         return
     estimate, draws = found

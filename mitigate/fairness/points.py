@@ -55,6 +55,8 @@ def describe_point(pairs: GroupedPairs, point: Point, fmr_weight: float) -> Oper
 
     counts = point.false_matches.sum(), point.false_non_matches.sum()
     overall = divide(counts, [impostor.sum(), genuine.sum()]) * (np.nan if point.reason else 1)
+    pooled = _rates(point, *counts, overall[0], overall[1], impostor.sum())
+    pooled["undefined"] |= dict.fromkeys(("own_threshold", "own_fnmr"), "it is a group's figure")
     metrics = outcome_metrics(point.fmr, point.fnmr, point.target, fmr_weight)
     undefined = {"threshold": point.reason} if point.reason else {}
     for key, value in metrics.items():
@@ -65,7 +67,7 @@ def describe_point(pairs: GroupedPairs, point: Point, fmr_weight: float) -> Oper
         "policy": point.policy,
         "threshold": finite(point.threshold),
         "threshold_interval": None,
-        "pooled": _rates(point, *counts, overall[0], overall[1], impostor.sum()),
+        "pooled": pooled,
         "groups": groups,
         "fairness": {key: finite(value) for key, value in metrics.items()},
         "fairness_intervals": {},
@@ -124,10 +126,10 @@ def add_fairness_intervals(
         if value is None:
             bounds = None
         elif key in FAIR:
-            # Under other policies the groups can be equal and all miss the target.
+            # Under the global policy the groups can be equal and all miss the target.
             unproven = not any(map(shown.get, rates_used(key)))
             unproven &= key != "mape" or point.policy != "global"
-            bounds = disparity_interval(drawn, value, FAIR[key], unproven)
+            bounds = disparity_interval(drawn, value, FAIR[key], key == "fdr", unproven)
         else:
             bounds = interval(drawn, value)
         result["fairness_intervals"][key] = bounds

@@ -15,7 +15,7 @@ from mitigate.fairness.resampling import first_at_or_below, interpolate
 from mitigate.fairness.schema import Recentred
 from mitigate.fairness.survey import Sample
 from mitigate.fairness.thresholds import Point
-from mitigate.fairness.values import TAIL, Floats, divide, explain, finite
+from mitigate.fairness.values import Floats, divide, explain, finite, interval
 
 DRAWS = 200
 CHUNK = 2048
@@ -133,7 +133,7 @@ def _recentre(estimate: float, draws: Floats) -> Recentred:
     }
     if result["value"] and np.isfinite(draws).all() and np.ptp(draws) > 0:
         moved = draws[1:] - draws[0]
-        result["interval"] = np.maximum(estimate + np.quantile(moved, [TAIL, 1 - TAIL]), 0).tolist()
+        result["interval"] = interval(np.maximum(estimate + moved, 0), estimate)
         result["normalised_uncertainty"] = float(moved.std() / estimate)
     few = "too few errors: some draws of images leave a group with none"
     reasons = {"value": "it needs two groups with errors", "interval": few}

@@ -2,6 +2,7 @@
 
 Rates and accuracies are fractions. Nothing is NaN or infinite, and no individual is named. A value
 that the data cannot carry is `None`, and the same object's `undefined[key]` gives the reason.
+An interval is `None` along with its value.
 Every key is always present. An audit with `full=False` leaves what it skips `None` or empty.
 """
 

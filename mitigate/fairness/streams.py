@@ -68,13 +68,15 @@ def _pop_largest(parts: list[Floats], count: int) -> Floats:
     return scores[len(scores) - count :].copy()
 
 
+def unrelated(size: int, blocks: Callable[[], Iterator[Block]], person: Indices) -> PairStream:
+    """For pairs that get no rate by person: each counts as a couple of its own."""
+    return PairStream(size, blocks, person, lambda first, _: np.ones_like(first), lambda: size)
+
+
 def joined(streams: Sequence[PairStream]) -> PairStream:
-    """Streams over one set of faces as one, in which each pair counts as a couple of its own."""
-    size = sum(stream.size for stream in streams)
-    return PairStream(
-        size,
+    """Streams over one set of faces, as one."""
+    return unrelated(
+        sum(stream.size for stream in streams),
         lambda: chain.from_iterable(stream.blocks() for stream in streams),
         streams[0].person,
-        lambda first, _: np.ones_like(first),
-        lambda: size,
     )

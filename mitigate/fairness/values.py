@@ -1,7 +1,7 @@
 """From arrays, in which NaN means undefined, to the plain values of `audit.json`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,19 +29,22 @@ def divide(top: ArrayLike, bottom: ArrayLike) -> Floats:
 
 
 def interval(draws: Floats, estimate: float | Floats) -> Interval | None:
-    """The central draws, stretched to hold the estimate. An undefined draw counts at both ends."""
+    """The central draws, stretched to hold the estimate. An undefined draw counts at both ends.
+
+    Only ratios have undefined draws, so the low end is then zero.
+    """
     if math.isnan(estimate) or np.isnan(draws).all():
         return None
     beyond = int(TAIL * len(draws))
-    low = np.partition(np.where(np.isnan(draws), -np.inf, draws), beyond)[beyond]
+    low = np.partition(np.where(np.isnan(draws), 0, draws), beyond)[beyond]
     high = -np.partition(np.where(np.isnan(draws), -np.inf, -draws), beyond)[beyond]
     return [finite(min(low, float(estimate))), finite(max(high, float(estimate)))]
 
 
 def disparity_interval(
-    draws: Floats, estimate: float | Floats, fair: float, reach_fair: bool = False
+    draws: Floats, estimate: float | Floats, fair: float, falls: bool, reach_fair: bool = False
 ) -> Interval | None:
-    """An interval for a figure that equals `fair` for equal groups, and that noise moves away.
+    """For a figure that is `fair` for equal groups, and `falls` or rises with disparity and noise.
 
     Draws carry the data's noise and their own, so their percentiles overstate disparity. The fair
     end is therefore also the mirror image of the unfair one, whichever reaches further.
@@ -49,17 +52,14 @@ def disparity_interval(
     bounds = interval(draws, estimate) if math.isfinite(estimate) else None
     if bounds is None:
         return None
-    rises = float(np.nanmedian(draws)) >= fair and estimate >= fair
-    near, far = bounds if rises else bounds[::-1]
-    if reach_fair or near is None or far is None:
-        near = fair
-    else:
-        # A ratio errs by a factor, other figures by a difference.
-        mirrored = estimate**2 / far if rises and fair == 1 else 2 * estimate - far
-        near = float(np.clip(mirrored, min(fair, near), max(fair, near)))
-    if rises:
-        return [near, far]
-    return [far, max(near, float(estimate))]
+    low, high, value = bounds[0] or 0, math.inf if bounds[1] is None else bounds[1], float(estimate)
+    if falls:
+        high = fair if reach_fair else min(max(high, 2 * value - low), fair)
+        return [low, max(float(high), value)]
+    # A ratio errs by a factor, other figures by a difference.
+    mirrored = value**2 / high if fair else 2 * value - high
+    low = fair if reach_fair else max(min(low, mirrored), fair)
+    return [min(float(low), value), finite(high)]
 
 
 def summarise(
@@ -67,10 +67,11 @@ def summarise(
     draws: Mapping[str, Floats] | None,
     fair: Mapping[str, float],
     reasons: Mapping[str, str],
+    falling: Container[str] = (),
 ) -> Summary:
-    """`reasons` holds, for every key, why that value would be undefined."""
+    """`reasons` holds, for every key that can be undefined, why."""
     intervals = {
-        key: disparity_interval(drawn, values[key], fair[key])
+        key: disparity_interval(drawn, values[key], fair[key], key in falling)
         if key in fair
         else interval(drawn, values[key])
         for key, drawn in (draws or {}).items()

@@ -1,13 +1,13 @@
 """Every pair of a set of faces, scored in blocks that are small enough to stay in the cache."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from datamodules.labels import Indices
-from mitigate.fairness.streams import Block, PairStream
+from mitigate.fairness.streams import Block, PairStream, unrelated
 from mitigate.scoring.array_scores import ArrayScores
 
 ROWS, COLUMNS = 256, 2048
@@ -51,15 +51,16 @@ class AllPairs:
                 for columns in _tiles(ends[rows[-1]], len(faces)):
                     yield from self._block(faces[rows], faces[columns])
 
+        def siblings(first: Indices, second: Indices) -> Indices:
+            return photos[self.person[first]] * photos[self.person[second]]
+
         people = int(np.count_nonzero(photos))
         size = int((len(faces) - ends).sum())
-        siblings = self._siblings(photos, photos)
         return PairStream(size, blocks, self.person, siblings, lambda: people * (people - 1) // 2)
 
     def between(self, faces: Indices, others: Indices) -> PairStream:
         """The impostor pairs of two groups. A person may be in both, at two ages say."""
-        photos, other_photos = self._runs(faces)[1], self._runs(others)[1]
-        in_both = int(photos @ other_photos)
+        in_both = int(self._runs(faces)[1] @ self._runs(others)[1])
 
         def blocks() -> Iterator[Block]:
             for start in range(0, len(faces), ROWS):
@@ -69,19 +70,12 @@ class AllPairs:
                     apart = self.person[rows, None] != self.person[columns] if in_both else None
                     yield from self._block(rows, columns, apart)
 
-        couples = int(np.count_nonzero(photos)) * int(np.count_nonzero(other_photos))
-        couples -= int(np.count_nonzero(photos * other_photos))
-        size = len(faces) * len(others) - in_both
-        siblings = self._siblings(photos, other_photos)
-        return PairStream(size, blocks, self.person, siblings, lambda: couples)
+        return unrelated(len(faces) * len(others) - in_both, blocks, self.person)
 
     def _runs(self, faces: Indices) -> tuple[Indices, Indices]:
         """Where the faces of each face's person end, and how many faces each person has."""
         photos = np.bincount(self.person[faces], minlength=self.person.max(initial=0) + 1)
         return np.cumsum(photos)[self.person[faces]], photos
-
-    def _siblings(self, photos: Indices, others: Indices) -> Callable[[Indices, Indices], Indices]:
-        return lambda first, second: photos[self.person[first]] * others[self.person[second]]
 
     def _block(
         self, rows: Indices, columns: Indices, wanted: NDArray[np.bool_] | None = None
