@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import fields
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from datamodules.errors import InputError
 from mitigate.commands.config import Settings, build_all
@@ -41,8 +42,9 @@ def run(settings: Settings) -> None:
     encoder, image_size = open_model(settings["model"], settings["image_size"])
     embedding = embed_settings(settings, image_size)
     find_layer(encoder.to(embedding.device), chosen.layer, embedding)
-    # A folder that cannot be made shows now, not after the work.
+    # A folder that cannot be written shows now, not after the work.
     folder.mkdir(parents=True, exist_ok=True)
+    TemporaryFile(dir=folder).close()
     sections = []
     for name, benchmark in benchmarks.items():
         explanation = explain(encoder, benchmark.faces, embedding, chosen)

@@ -68,10 +68,10 @@ class FastScoreCam:
         self, faces: Faces, checked: dict[str, Indices], settings: ExplainSettings
     ) -> Fidelity:
         """Compare with exact Score-CAM on `checked`. One view a face buys the most faces."""
-        if 0 in (settings.fidelity_faces, settings.fidelity_faces or settings.fidelity_cost):
+        if not settings.checks_fidelity:
             return Fidelity(reason="the check is switched off")
         if settings.reference not in checked or len(checked) < 2:
-            return Fidelity(reason="it takes two groups with at least two faces to spare")
+            return Fidelity(reason="it takes four faces in the reference and in another group")
         passes, size = self.passes, self.passes.settings.image_size
 
         def three_ways(_rows: Indices, seen: Seen) -> tuple[Tensor, ...]:

@@ -16,8 +16,8 @@ FEWEST_FIDELITY_FACES = 4
 FIT_MASKS_PER_FACE = 8
 # With fewer passes the fit is poor, and with more it stops improving.
 FEWEST_FIT_PASSES, MOST_FIT_PASSES = 512, 20_000
-# Automatic probes cost at most this share of exact Score-CAM, and this many exact maps in all.
-PROBE_SHARE, PROBE_BUDGET_MAPS = 1 / 16, 64
+# Over many faces, much of the estimate's error averages out and automatic probes stop.
+CHANNELS_PER_PROBE, MOST_PROBED_FACES = 16, 1000
 
 
 def resolve_groups(faces: Faces, settings: ExplainSettings) -> ExplainSettings:
@@ -68,12 +68,12 @@ def make_plan(mapped: dict[str, Indices], settings: ExplainSettings, channels: i
     maps = VIEWS * len(every)
     probes = settings.probes
     if probes is None:
-        probes = int(channels * min(PROBE_SHARE, PROBE_BUDGET_MAPS / maps))
+        probes = channels // CHANNELS_PER_PROBE if len(every) <= MOST_PROBED_FACES else 0
 
     count = settings.fidelity_faces
     if count is None:
         affordable = int(settings.fidelity_cost * maps / (1 + channels + probes) / len(mapped))
-        count = max(affordable, FEWEST_FIDELITY_FACES) if settings.fidelity_cost else 0
+        count = max(affordable, FEWEST_FIDELITY_FACES) if settings.checks_fidelity else 0
     # Half of each group is always left to fit on.
     checked = {name: rows[: min(count, len(rows) // 2)] for name, rows in mapped.items()}
     checked = {name: rows for name, rows in checked.items() if len(rows) > 1}

@@ -15,7 +15,7 @@ MOST_PERMUTATIONS = 9999
 class ExplainSettings:
     """A cost is a number of passes, as a share of those that embed the mapped faces.
 
-    `probes` is the masked passes spent on each map; None spends some where the faces are few.
+    `probes` is the masked passes spent on each map; None spends some on up to 1,000 faces.
     `fidelity_faces` is for each group and takes the place of `fidelity_cost`.
     """
 
@@ -62,6 +62,10 @@ class ExplainSettings:
     def most_images(self) -> int | None:
         """For each group. None is all of them."""
         return self.images_per_group or (EXACT_IMAGES_PER_GROUP if self.method == "exact" else None)
+
+    @property
+    def checks_fidelity(self) -> bool:
+        return bool(self.fidelity_cost if self.fidelity_faces is None else self.fidelity_faces)
 
     def _check_number(self, name: str, least: float, most: float, *types: type) -> None:
         value = getattr(self, name)

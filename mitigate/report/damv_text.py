@@ -46,7 +46,7 @@ def warnings(explanation: Explanation) -> list[str]:
 
 
 def method_sentence(explanation: Explanation) -> str:
-    fidelity, subject = explanation.fidelity, f"Score-CAM of layer {explanation.settings.layer}"
+    fidelity, subject = explanation.fidelity, f"Score-CAM of layer '{explanation.settings.layer}'"
     if explanation.settings.method == "exact":
         return f"{subject} is exact."
     if fidelity.reason:
