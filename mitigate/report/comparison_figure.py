@@ -1,0 +1,85 @@
+"""Accuracy against disparity, with the Pareto front."""
+
+import textwrap
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from mitigate.comparison.measures import MEAN_ACCURACY, Measure
+from mitigate.comparison.results import Row, Section
+from mitigate.report import comparison_text as text
+from mitigate.report.figures import COLOURS, INK, MUTED, new_figure
+
+FRONT, LEVELLING = COLOURS[:2]
+LABEL_COLUMNS = 38
+# Bars may reach this many times the means' range beyond it, so that the points stay apart.
+BAR_ROOM = 1.0
+
+
+def pareto_figure(section: Section) -> Figure | None:
+    """None if no method has both figures. Points carry their rows' numbers."""
+    measures = section.disparity, MEAN_ACCURACY
+    rows = {
+        place: row
+        for place, row in enumerate(section.rows, 1)
+        if all(measure in row.means for measure in measures)
+    }
+    if not rows:
+        return None
+    x, y = (np.array([_with_ends(row, measure) for row in rows.values()]) for measure in measures)
+    labels = [
+        textwrap.fill(
+            f"{place}. {row.label}{' (baseline)' * (row is section.baseline)}"
+            + (f" ({row.levelling})" if row.levelling else ""),
+            LABEL_COLUMNS,
+            subsequent_indent="    ",
+        )
+        for place, row in rows.items()
+    ]
+    lines = sum(label.count("\n") + 1 for label in labels)
+    figure, axes = new_figure(inches=(10, max(5, 0.21 * lines + 1)))
+    axes.set(xlim=_limits(x), ylim=_limits(y))
+    axes.hlines(y[:, 0], *x[:, 1:].clip(*axes.get_xlim()).T, color=MUTED, lw=0.8, alpha=0.45)
+    axes.vlines(x[:, 0], *y[:, 1:].clip(*axes.get_ylim()).T, color=MUTED, lw=0.8, alpha=0.45)
+    front = sorted((x[i, 0], y[i, 0]) for i, row in enumerate(rows.values()) if row.on_front)
+    steps = "steps-pre" if section.disparity.higher_is_better else "steps-post"
+    handles: list[Line2D] = []
+    for index, (place, row) in enumerate(rows.items()):
+        point = x[index, 0], y[index, 0]
+        colour = LEVELLING if row.levelling else FRONT if row.on_front else MUTED
+        marker = "s" if row is section.baseline else "o"
+        face = colour if row.on_front else "white"
+        handles += axes.plot(*point, marker, ms=14, mec=colour, mfc=face, mew=1.4, zorder=3 + index)
+        ink = "white" if row.on_front else INK
+        axes.text(*point, place, color=ink, size=8, ha="center", va="center", zorder=3.5 + index)
+    handles += axes.plot(*zip(*front, strict=True), color=FRONT, drawstyle=steps, lw=1.4)
+    figure.legend(
+        handles,
+        [*labels, "Pareto front of the means (filled)"],
+        loc="outside right upper",
+        frameon=False,
+        fontsize=9,
+        markerscale=0.6,
+    )
+    fairer = "higher" if section.disparity.higher_is_better else "lower"
+    axes.set_xlabel(f"{text.header(section.disparity)} ({fairer} is more even)")
+    axes.set_ylabel("Mean ten-fold accuracy, %")
+    axes.set_title(textwrap.fill(text.heading(section), 70), loc="left")
+    return figure
+
+
+def _with_ends(row: Row, measure: Measure) -> np.ndarray:
+    mean = row.means[measure]
+    low, high = mean.interval or (mean.value, mean.value)
+    return text.scale(measure) * np.array([mean.value, low, np.inf if high is None else high])
+
+
+def _limits(values: np.ndarray) -> tuple[float, float]:
+    """From (methods, 3): the mean and both ends."""
+    means = values[:, 0]
+    arms = np.abs(values[:, 1:] - means[:, None])
+    room = max(BAR_ROOM * np.ptp(means), np.median(arms[np.isfinite(arms)]), 1e-3)
+    low, high = max(values.min(), means.min() - room), min(values.max(), means.max() + room)
+    pad = 0.05 * (high - low) or room
+    return low - pad, high + pad
