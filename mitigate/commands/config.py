@@ -123,6 +123,8 @@ def config_errors(verb: str) -> Iterator[None]:
         raise InputError(f"unknown {group} '{name}'. Choose from: {choices}.") from error
     except (HydraException, OmegaConfBaseException) as error:
         cause = (str(error) or str(error.__cause__)).splitlines()[0].rstrip(".")
+        if cause.startswith("Ambiguous value"):
+            raise InputError(f"{cause}: add -m for a sweep, or write a list as [a,b].") from error
         raise InputError(f"{cause}. `mitigate {verb} --help` lists the settings.") from error
 
 

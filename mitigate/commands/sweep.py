@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import sys
 import time
 from pathlib import Path
@@ -39,7 +40,10 @@ def run(overrides: list[str], out: Path) -> None:
             log.error("This job failed: %s", error, exc_info=not users_fault)
             raise JobFailed(str(error)) from None
 
-    ours = [f"hydra.sweep.dir={quote(str(records))}", "hydra/job_logging=none"]
+    ours = [f"hydra.sweep.dir={quote(str(records))}"]
+    ours += ["hydra/job_logging=none", "hydra/hydra_logging=none"]
+    for announcer in ("hydra", "hydra_plugins"):
+        logging.getLogger(announcer).setLevel(logging.INFO)
     # Hydra's public entry point reads the command line, and exits unless told to raise.
     with (
         patch.object(sys, "argv", ["mitigate", "--multirun", *ours, *overrides]),
@@ -52,3 +56,4 @@ def run(overrides: list[str], out: Path) -> None:
             raise InputError(
                 f"some jobs failed, and the same command retries only those. The first: {error}"
             ) from error
+    print(f"\nFor the table: mitigate compare {shlex.quote(f'runs={out}')}")

@@ -135,6 +135,8 @@ def _fit_stage(
         callbacks=list(callbacks),
         plugins=[AtomicCheckpoints(), cluster_environment()],
     )
+    # Lightning would read a SIGTERM flag back from the GPU at every step. Signals are ours.
+    trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
     begun = position != Position(position.stage)
     try:
         trainer.fit(

@@ -25,7 +25,9 @@ OURS = {
     "logger": False,
     "use_distributed_sampler": False,
 }
-NOT_FOR_USERS = {*OURS, "callbacks", "plugins", "strategy"} - {"enable_progress_bar"}
+# Evaluation is a callback's, after every epoch, so Lightning's validation flags would do nothing.
+VALIDATION = ("check_val_every_n_epoch", "limit_val_batches", "val_check_interval")
+NOT_FOR_USERS = {*OURS, *VALIDATION, "callbacks", "plugins", "strategy"} - {"enable_progress_bar"}
 PRECISIONS = ("auto", "32", "32-true", "bf16-mixed", "16-mixed")
 
 
@@ -39,6 +41,8 @@ def resolve_flags(given: Mapping[str, Any]) -> dict[str, Any]:
     flags: dict[str, Any] = DEFAULTS | dict(given)
     if not isinstance(flags["max_epochs"], int) or flags["max_epochs"] < 0:
         raise InputError("trainer.max_epochs must be a whole number, 0 or more.")
+    if 0 in (flags.get("limit_train_batches"), flags.get("max_steps")):
+        raise InputError("nothing to train: trainer.limit_train_batches or trainer.max_steps is 0.")
     if str(flags["precision"]) not in PRECISIONS:
         raise InputError(f"trainer.precision must be one of {', '.join(PRECISIONS)}.")
     in_float32: dict[str, Any] = {**flags, **OURS, "precision": 32}

@@ -31,6 +31,11 @@ def rows(folder):
         return list(csv.DictReader(file))
 
 
+def snippet(page, language):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    return text.split(f"```{language}\n")[1].split("```")[0]
+
+
 def settings(*words):
     return config.compose_settings("train", config.prepare_overrides("train", list(words)))
 
@@ -108,6 +113,8 @@ def break_an_image(root):
         (None, ["strategy=cifp", "strategy.cifp.strength=-1"], "strength=-1"),
         (None, ["optimizer.learning_rate=fast"], "learning_rate='fast'"),
         (None, ["trainer.max_epoch=3"], "trainer.max_epoch is not a flag"),
+        (None, ["seed=0,1"], "add -m for a sweep"),
+        (None, ["trainer.limit_train_batches=0"], "nothing to train"),
         (None, ["trainer.devices=3"], "global batch"),
         (None, ["benchmark=rfw"], "benchmark.rfw.root"),
         (None, ["objective=[rfw/accuracy]"], "held-out people"),
@@ -140,10 +147,7 @@ def test_tuning_a_strategy_does_not_select_it(tmp_path):
 
 @pytest.mark.usefixtures("no_final_audit")
 def test_the_guides_strategy_trains_and_an_edit_starts_a_new_run(tmp_path):
-    guide = (Path(__file__).parents[2] / "docs" / "strategies.md").read_text()
-    code, settings_file = (
-        guide.split(f"```{kind}\n")[1].split("```")[0] for kind in ("python", "yaml")
-    )
+    code, settings_file = (snippet("strategies.md", kind) for kind in ("python", "yaml"))
     (tmp_path / "mine" / "strategy").mkdir(parents=True)
     (tmp_path / "mine" / "strategy" / "hard_faces.yaml").write_text(settings_file)
     for edit in ("", "\nEDITED = True\n"):
@@ -232,3 +236,9 @@ def test_two_signalled_processes_save_and_one_process_resumes():
     assert rows(folder.path)[: len(begun)] == begun
     assert [int(row["epoch"]) for row in rows(folder.path)] == list(range(1, 9))
     assert json.loads((folder.path / "run.json").read_text())["format"] == 1
+
+
+@pytest.mark.usefixtures("no_final_audit")
+def test_the_architecture_pages_python_call_runs(capsys):
+    exec(snippet("architecture.md", "python"), {})
+    assert capsys.readouterr().out.startswith("runs/cifp-seed0-")
