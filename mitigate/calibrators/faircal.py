@@ -56,11 +56,16 @@ class FairCal(Calibrator):
                 fallbacks += 1
             else:
                 maps[code] = fit_beta(scores, labels)
+        share = genuine.double().mean()
+        if faces.pairs is None:
+            # Our own ratio of pairs is arbitrary. Even odds are those of published pair lists.
+            maps[:, 2] -= share.logit()
+            share = torch.tensor(0.5)
         self.maps, self.sizes = nn.Buffer(maps), nn.Buffer(torch.tensor(sizes).double())
         return [
             f"FairCal's clusters: {clusters} ({self.clusters} asked for, at most one for every "
             f"{FACES_PER_CLUSTER} faces), with the global map in {fallbacks}. Its scores are "
-            f"log odds where {genuine.float().mean():.1%} of pairs are genuine."
+            f"log odds where {share:.1%} of pairs are genuine."
         ]
 
     def nearest_cluster(self, unit: Tensor) -> Tensor:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,8 +26,12 @@ def two_groups(seed, people=150):
     return EmbeddedFaces(torch.tensor(embeddings).float(), identity, attributes)
 
 
+def with_pairs(faces):
+    return replace(faces, pairs=fitting_pairs(faces.identity, faces.attributes["group"], 10, 0))
+
+
 def listed(faces):
-    pairs = fitting_pairs(faces.identity, faces.attributes["group"], 10, 0)
+    pairs = with_pairs(faces).pairs
     return torch.tensor(pairs.first), torch.tensor(pairs.second), pairs.genuine
 
 
@@ -43,7 +48,7 @@ def betacal(cosines, genuine):
 
 
 def test_one_cluster_is_the_betacal_package():
-    faces, calibrator = two_groups(0), FairCal(clusters=1)
+    faces, calibrator = with_pairs(two_groups(0)), FairCal(clusters=1)
     calibrator.fit(faces)
     first, second, genuine = listed(faces)
     cosines = Cosine(faces).pairs(first, second)
@@ -52,7 +57,7 @@ def test_one_cluster_is_the_betacal_package():
 
 
 def test_a_pair_gets_the_size_weighted_mean_of_its_clusters_maps():
-    faces, calibrator = two_groups(0), FairCal(clusters=3)
+    faces, calibrator = with_pairs(two_groups(0)), FairCal(clusters=3)
     calibrator.fit(faces)
     first, second, genuine = listed(faces)
     cosine = Cosine(faces)
@@ -83,6 +88,14 @@ def test_it_evens_out_the_false_matches_of_unseen_people():
 
     assert share_of_second_group(Cosine(faces)) > 0.95
     assert share_of_second_group(calibrator.scorer(faces)) == pytest.approx(0.5, abs=0.15)
+
+
+def test_without_a_pair_list_the_probabilities_hold_at_even_odds():
+    calibrator, faces = FairCal(clusters=4), two_groups(1)
+    calibrator.fit(two_groups(0))
+    first, second, genuine = listed(faces)
+    chance = calibrator.scorer(faces).pairs(first, second).sigmoid()
+    assert (chance[genuine].mean() + chance[~genuine].mean()) / 2 == pytest.approx(0.5, abs=0.02)
 
 
 @pytest.mark.parametrize("genuine", [[0, 0, 0, 1, 1, 1], [1, 1, 0, 1, 0, 0]])
