@@ -52,7 +52,8 @@ def collect(
 ) -> Figures:
     assert accuracies.draws is not None
     accuracy = _stacked(accuracies.own, accuracies.draws)
-    unset = PointFigures(*np.full((4, *accuracy.shape), np.nan), np.zeros((2, len(groups))))
+    nothing = np.full_like(accuracy, np.nan)
+    unset = PointFigures(nothing, nothing, nothing, nothing, np.zeros((2, len(groups))))
     found = {point.target: _point(point, draws) if draws else unset for point, draws in points}
     return Figures(tuple(groups), accuracy, found)
 

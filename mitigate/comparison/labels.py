@@ -1,7 +1,6 @@
 """A method's name: its strategies and calibrator, and the settings that tell it from the others."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mitigate.training.folder import flatten
@@ -16,45 +15,42 @@ Identity = Mapping[str, Any]
 
 def training_labels(identities: Sequence[Identity]) -> list[str]:
     """Equal only for runs that were trained alike, apart from the seed."""
-    settings = _differing([list(_training_parts(identity)) for identity in identities])
-    return [
-        " ".join(["+".join(sorted(identity["strategy"])) or NO_STRATEGY, *words])
-        for identity, words in zip(identities, settings, strict=True)
+    heads = [identity["head"] for identity in identities]
+    rest = [
+        flatten({key: one[key] for key in sorted(one.keys() - {"strategy", "head", *NOT_TRAINING})})
+        for one in identities
     ]
+    labels = []
+    for strategies, head, other in zip(_named(identities, "strategy"), heads, rest, strict=True):
+        words = ["+".join(strategies.values()) or NO_STRATEGY]
+        words += [f"head.{word}" for word in _differing(head, heads)]
+        labels.append(" ".join([*words, *_differing(other, rest)]))
+    return labels
 
 
 def calibrator_labels(identities: Sequence[Identity]) -> list[dict[str, str]]:
     """For each run, the label of each of its calibrators."""
-    parts = [[part] for identity in identities for part in identity["calibrator"].items()]
-    settings = iter(_differing(parts))
+    return _named(identities, "calibrator")
+
+
+def _named(identities: Sequence[Identity], kind: str) -> list[dict[str, str]]:
+    def label(name: str, part: Identity) -> str:
+        words = _differing(part, [one[kind][name] for one in identities if name in one[kind]])
+        return f"{name}({', '.join(words)})" if words else name
+
     return [
-        {name: " ".join([name, *next(settings)]) for name in identity["calibrator"]}
-        for identity in identities
+        {name: label(name, one[kind][name]) for name in sorted(one[kind])} for one in identities
     ]
 
 
-def _training_parts(identity: Identity) -> Iterator[tuple[str, Identity]]:
-    yield from sorted(identity["strategy"].items())
-    yield "head", identity["head"]
-    others = identity.keys() - {"strategy", "head", *NOT_TRAINING}
-    yield "", {key: identity[key] for key in sorted(others)}
-
-
-def _differing(runs: Sequence[Sequence[tuple[str, Identity]]]) -> list[list[str]]:
-    """A part's class is compared among parts of its name, and its settings within its class."""
-    rivals = defaultdict(list)
-    for parts in runs:
-        for name, part in parts:
-            rivals[name].append(flatten(part))
-
-    def words(name: str, part: Identity) -> Iterator[str]:
-        alike = [one for one in rivals[name] if one.get("class") == part.get("class")]
-        for key, value in part.items():
-            among = rivals[name] if key == "class" else alike
-            if any(key not in one or one[key] != value for one in among):
-                yield f"{name}{'.' * bool(name)}{key}={_text(key, value)}"
-
-    return [[w for name, part in parts for w in words(name, flatten(part))] for parts in runs]
+def _differing(part: Identity, rivals: Sequence[Identity]) -> list[str]:
+    """The settings of a class are compared only within that class."""
+    alike = [one for one in rivals if one.get("class") == part.get("class")]
+    return [
+        f"{key}={_text(key, value)}"
+        for key, value in sorted(part.items())
+        if any(key not in one or one[key] != value for one in (rivals if key == "class" else alike))
+    ]
 
 
 def _text(key: str, value: Any) -> str:

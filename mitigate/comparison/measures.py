@@ -60,7 +60,7 @@ def measure_runs(
         np.array([getattr(point, key) for point in points])
         for key in ("fmr", "group_fmr", "fnmr", "own_fnmr", "freedom")
     )
-    enough = dict(zip(("fmr", "fnmr"), (freedom > 0).all(axis=0), strict=True))
+    enough = {"fmr": freedom[:, 0].min(axis=0) > 0, "fnmr": freedom[:, 1].min(axis=0) > 0}
     enough["accuracy"] = np.any([one.freedom[1] > 0 for one in runs[0].points.values()], axis=0)
     enough["own_fnmr"] = enough["fmr"] & enough["fnmr"]
     rates = {"accuracy": accuracies, "fmr": group_fmr, "fnmr": fnmr, "own_fnmr": own_fnmr}

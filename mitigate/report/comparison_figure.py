@@ -31,7 +31,8 @@ def pareto_figure(section: Section) -> Figure | None:
     labels = [
         textwrap.fill(
             f"{place}. {row.label}{' (baseline)' * (row is section.baseline)}"
-            + (f" ({row.levelling})" if row.levelling else ""),
+            + (f" ({row.levelling})" if row.levelling else "")
+            + " (one seed)" * (len(row.runs) == 1),
             LABEL_COLUMNS,
             subsequent_indent="    ",
         )

@@ -20,8 +20,7 @@ _ESCAPES = {
     "×": r"$\times$",
     "∞": r"$\infty$",
     "ε": r"$\varepsilon$",
-    "≥": r"$\geq$",
-    "≤": r"$\leq$",
+    "†": r"\dag{}",
 }
 _TABLE = r"""\begin{table*}
 \centering\small
@@ -71,7 +70,7 @@ def _table(table: Table, caption: str) -> str:
 
 
 def _cell(cell: Cell, reasons: list[str]) -> str:
-    value = escape(f"{cell.text} {cell.counts}".strip())
+    value = escape(cell.text)
     footnote = cell.reason and rf"\textsuperscript{{{reasons.index(cell.reason) + 1}}}"
     interval = cell.interval and rf" {{\scriptsize {escape(cell.interval)}}}"
     return (rf"\textbf{{{value}}}" if cell.strong else value) + footnote + interval

@@ -42,6 +42,6 @@ def _table(table: Table) -> list[str]:
 
 
 def _cell(cell: Cell, reasons: list[str]) -> str:
-    value = f"{cell.text} {cell.counts}".strip()
+    value = f"**{cell.text}**" if cell.strong else cell.text
     footnote = cell.reason and f"<sup>{reasons.index(cell.reason) + 1}</sup>"
-    return f"{f'**{value}**' if cell.strong else value}{footnote} {cell.interval}".strip()
+    return f"{value}{footnote} {cell.interval}".strip()

@@ -10,9 +10,8 @@ from mitigate.report import comparison_text as text
 from mitigate.report.audit_text import Cell, Table
 from mitigate.report.terminal import literal
 
-MOST_COLUMNS = 4
+NAME_COLUMNS, HEADER_COLUMNS = 12, 14
 CHANGES_SHOWN = ("own_fnmr", "headline")
-VERDICT_STYLES = {"better": "bold green", "worse": "bold red"}
 
 
 def print_comparison(comparison: Comparison, console: Console | None = None) -> None:
@@ -44,7 +43,8 @@ def _print_section(console: Console, section: Section) -> None:
     for key in sorted(topics, key=lambda key: key == "headline"):
         console.print(literal(f"\n{topics[key].title}", "bold"))
         _print_table(console, topics[key].means, footnotes)
-        if key in CHANGES_SHOWN:
+        if key in CHANGES_SHOWN and topics[key].changes.rows:
+            console.print()
             _print_table(console, topics[key].changes, footnotes)
     console.print(literal("\nMethods", "bold"))
     _print_table(console, text.methods_table(section), footnotes)
@@ -58,24 +58,29 @@ def _print_table(console: Console, table: Table, footnotes: list[str]) -> None:
     if not table.rows:
         return
     footnotes += [reason for reason in table.reasons if reason not in footnotes]
-    for start in range(0, len(table.headers) - 1, MOST_COLUMNS):
-        part = slice(start, start + MOST_COLUMNS)
+    body = [[_cell(cell, footnotes) for cell in cells] for _, cells in table.rows]
+    widths = [
+        max(min(len(header), HEADER_COLUMNS), *(len(line) for c in cells for line in c.split()))
+        for header, *cells in zip(table.headers[1:], *body, strict=True)
+    ]
+    # A wide table is printed in parts, so that no interval is broken.
+    step = max((console.width - NAME_COLUMNS) // (max(widths) + 2), 1)
+    for start in range(0, len(widths), step):
+        part = slice(start, start + step)
         grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
         grid.add_column(literal(table.headers[0]), overflow="fold")
-        for header in table.headers[1:][part]:
-            # Folding, unlike rich's ellipsis, loses no digit in a narrow terminal.
-            grid.add_column(literal(header), justify="right", overflow="fold")
-        for name, cells in table.rows:
-            grid.add_row(literal(name), *(_cell(cell, footnotes) for cell in cells[part]))
+        for header, width in zip(table.headers[1:][part], widths[part], strict=True):
+            grid.add_column(literal(header), justify="right", overflow="fold", width=width)
+        for (name, _), cells in zip(table.rows, body, strict=True):
+            grid.add_row(literal(name), *cells[part])
         console.print(grid)
     if table.note:
         console.print(literal(table.note, "dim"))
 
 
 def _cell(cell: Cell, footnotes: list[str]) -> Text:
-    style = VERDICT_STYLES.get(cell.counts, "bold" * cell.strong)
     return Text.assemble(
-        (f"{cell.counts} {cell.text}".strip(), style),
+        (cell.text, "bold" * cell.strong),
         (cell.reason and f" ({footnotes.index(cell.reason) + 1})", "dim"),
         (cell.interval and f"\n{cell.interval.replace(', ', ',')}", "dim"),
     )

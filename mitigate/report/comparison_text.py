@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mitigate.comparison.measures import MEAN_ACCURACY, TITLES, Measure
+from mitigate.comparison.noise import Change
 from mitigate.comparison.results import Row, Section
 from mitigate.fairness.resampling import MIN_PEOPLE
 from mitigate.report.audit_text import UNDEFINED, Cell, Format, Table, number, precise, span
 
 SHORT_TITLES = {
-    "accuracy_mean": "Accuracy",
-    "accuracy_std": "Accuracy STD",
-    "accuracy_std_ddof0": "Accuracy STD (ddof 0)",
-    "accuracy_ser": "Accuracy SER",
+    "accuracy_mean": "accuracy",
+    "accuracy_std": "accuracy STD",
+    "accuracy_std_ddof0": "accuracy STD (ddof 0)",
+    "accuracy_ser": "accuracy SER",
     "fmr_ratio": "FMR ratio",
     "fnmr_ratio": "FNMR ratio",
     "ir": "IR",
@@ -29,13 +30,12 @@ BY_GROUP = {
 }
 LACKING = "undefined in at least one run: its audit.json says why"
 NO_VERDICT = {
-    "seed noise unknown": "one seed, so seed noise is unknown: no verdict, and the interval "
-    "covers people alone",
     "too few people": f"no verdict: a group has fewer than {MIN_PEOPLE} people",
     "too few errors": "no verdict: some draws of people leave a group with no error",
 }
 INTERVALS = "Brackets are 95% intervals over people and, given two or more, seeds."
-ONE_SEED = "one seed, so seed noise is unknown, and the intervals cover people alone"
+DAGGER = " †"
+ONE_SEED = "† One seed: seed noise is unknown, and intervals cover people alone."
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ def heading(section: Section) -> str:
 def header(measure: Measure) -> str:
     if measure.group is not None:
         return measure.group
-    return name(measure) + " %" * (measure.key in IN_PERCENT)
+    title = name(measure)
+    return title[0].upper() + title[1:] + " %" * (measure.key in IN_PERCENT)
 
 
 def name(measure: Measure) -> str:
@@ -84,7 +85,7 @@ def methods_table(section: Section) -> Table:
         if section.baseline and section.baseline.training_seconds:
             cost += f" (×{row.training_seconds / section.baseline.training_seconds:.2f})"
         cells = [
-            Cell(str(len(row.runs)), reason=ONE_SEED * (len(row.runs) == 1)),
+            Cell(str(len(row.runs))),
             Cell(cost),
             Cell("yes" * row.on_front),
             Cell(
@@ -113,17 +114,15 @@ def findings(section: Section) -> list[str]:
         return [f"{section.baseline.label} is the only method, so there is nothing to test."]
     lines = [line for row in others if (line := _finding(row, section))]
     what = f"accuracy or {name(section.disparity)}"
-    if untested := len(others) - section.tested:
-        closing = [
-            f"No verdict on {untested} of {len(others)} methods: with one seed, seed noise is "
-            "unknown. Train them and the baseline with three seeds or more."
-        ]
-    else:
-        closing = []
     shown = any(_shown(row, [MEAN_ACCURACY, section.disparity]) for row in others)
     if section.tested and not shown:
         lines.insert(0, f"No method is shown to differ from {section.baseline.label} in {what}.")
-    return lines + closing
+    if untested := len(others) - section.tested:
+        lines.append(
+            f"No verdict on {untested} of {len(others)} methods: with one seed, seed noise is "
+            "unknown. Train them and the baseline with three seeds or more."
+        )
+    return lines
 
 
 def method_note(section: Section) -> str:
@@ -155,43 +154,45 @@ def _shown(row: Row, measures: Sequence[Measure]) -> list[Measure]:
 def _finding(row: Row, section: Section) -> str:
     parts = []
     for measure in _shown(row, [MEAN_ACCURACY, section.disparity]):
-        cell = _change(row, measure)
+        change = row.changes[measure]
+        value, bounds = _written(change, measure)
         points = " points" * (scale(measure) == 100)
-        parts.append(f"{cell.counts} {name(measure)}, {cell.text}{points} {cell.interval}")
+        parts.append(f"{name(measure)} is {change.verdict}, {value}{points} {bounds}")
     parts += [row.levelling] if row.levelling else []
     return f"{row.label}: {'; '.join(parts)}." if parts else ""
 
 
 def _means(section: Section, measures: Sequence[Measure]) -> Table:
-    rows = [(row.label, [_mean(row, measure) for measure in measures]) for row in section.rows]
+    rows = [
+        (row.label + DAGGER * (len(row.runs) == 1), [_mean(row, measure) for measure in measures])
+        for row in section.rows
+    ]
+    notes = [ONE_SEED] * any(len(row.runs) == 1 for row in section.rows)
     lacking = [
         f"{group}'s {kind}"
         for key, kind in (("accuracy", "accuracy"), ("fmr", "FMR"), ("fnmr", "FNMR"))
         for group in section.groups
         if any(Measure(key, group) not in row.means for row in section.rows)
     ]
-    note = f"Every method's metrics leave out what some run lacks: {', '.join(lacking)}."
-    over_groups = measures[0].group is None
-    return Table(["Method", *map(header, measures)], rows, note if lacking and over_groups else "")
+    if lacking and measures[0].group is None:
+        notes.append(f"All methods' metrics leave out what some run lacks: {', '.join(lacking)}.")
+    return Table(["Method", *map(header, measures)], rows, " ".join(notes))
 
 
 def _changes(section: Section, measures: Sequence[Measure]) -> Table:
-    if section.baseline is None:
+    if (baseline := section.baseline) is None:
         return Table([], [])
-    others = section.rows[1:]
-    rows = [(row.label, [_change(row, measure) for measure in measures]) for row in others]
-    partial = [
-        f"{row.label} is paired with the baseline on seed{'s' * (len(row.paired_seeds) > 1)} "
-        f"{', '.join(map(str, row.paired_seeds))} alone."
-        if row.paired_seeds
-        else f"{row.label} has other seeds than the baseline, so only people are paired."
-        for row in others
-        if row.runs.keys() != section.baseline.runs.keys()
-    ]
-    if len(partial) > 2:
-        partial = ["Where one side has only some of the other's seeds, a change rests on those."]
-    headers = [f"Change from {section.baseline.label}", *map(header, measures)]
-    return Table(headers, rows, " ".join(partial))
+    rows, notes = [], []
+    for row in section.rows[1:]:
+        untested = min(len(row.runs), len(baseline.runs)) == 1
+        rows.append((row.label + DAGGER * untested, [_change(row, one) for one in measures]))
+        notes += [f"{ONE_SEED} There is no verdict."] * untested
+        if not row.paired_seeds:
+            notes.append(f"{row.label} has other seeds than the baseline: only people are paired.")
+        elif row.runs.keys() != baseline.runs.keys():
+            notes.append("Where one side has more seeds, a change rests on those that both have.")
+    headers = [f"Change from {baseline.label}", *map(header, measures)]
+    return Table(headers, rows, " ".join(dict.fromkeys(notes)))
 
 
 def _mean(row: Row, measure: Measure) -> Cell:
@@ -202,22 +203,21 @@ def _mean(row: Row, measure: Measure) -> Cell:
     def show(value: float) -> str:
         return digits(scale(measure) * value)
 
-    reason = ONE_SEED * (len(row.runs) == 1)
-    return Cell(show(mean.value), span(mean.interval, show), reason=reason)
+    return Cell(show(mean.value), span(mean.interval, show))
 
 
 def _change(row: Row, measure: Measure) -> Cell:
     if (change := row.changes.get(measure)) is None:
         return Cell(UNDEFINED, reason=LACKING)
-    show = number if measure.is_ratio else _signed(scale(measure))
+    value, bounds = _written(change, measure)
     shown = bool(_shown(row, [measure]))
-    return Cell(
-        "×" * measure.is_ratio + show(change.value),
-        span(change.interval, show),
-        change.verdict * shown,
-        NO_VERDICT.get(change.verdict, ""),
-        shown,
-    )
+    reason = NO_VERDICT.get(change.verdict, "")
+    return Cell(value + f" {change.verdict}" * shown, bounds, reason=reason, strong=shown)
+
+
+def _written(change: Change, measure: Measure) -> tuple[str, str]:
+    show = number if measure.is_ratio else _signed(scale(measure))
+    return "×" * measure.is_ratio + show(change.value), span(change.interval, show)
 
 
 def _signed(factor: int) -> Format:

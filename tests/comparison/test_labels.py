@@ -17,8 +17,8 @@ def test_only_what_differs_is_named():
     assert training_labels(runs) == [
         "none",
         "none",
-        "cifp cifp.strength=1",
-        "balanced+cifp cifp.strength=0.5",
+        "cifp(strength=1)",
+        "balanced+cifp(strength=0.5)",
     ]
 
 
@@ -29,14 +29,14 @@ def test_another_head_is_named_by_its_class_alone():
 
 def test_an_edited_strategy_is_another_method():
     runs = [identity([("cifp", {"source": letter * 12})]) for letter in "ab"]
-    assert training_labels(runs) == ["cifp cifp.source=aaaaaaaa", "cifp cifp.source=bbbbbbbb"]
+    assert training_labels(runs) == ["cifp(source=aaaaaaaa)", "cifp(source=bbbbbbbb)"]
 
 
 def test_calibrators_are_told_apart_by_their_settings():
     runs = [identity(calibrator={"faircal": {"clusters": count}}) for count in (10, 100)]
     assert calibrator_labels([*runs, identity()]) == [
-        {"faircal": "faircal faircal.clusters=10"},
-        {"faircal": "faircal faircal.clusters=100"},
+        {"faircal": "faircal(clusters=10)"},
+        {"faircal": "faircal(clusters=100)"},
         {},
     ]
 
