@@ -1,6 +1,5 @@
 """An audit's main figures, for a terminal of 80 columns or more."""
 
-import re
 from io import TextIOWrapper
 
 from rich import box
@@ -12,6 +11,7 @@ from mitigate.fairness.attributes import CROSS
 from mitigate.fairness.schema import AttributeAudit, Audit, Method, OperatingPoint
 from mitigate.report import audit_tables, audit_text
 from mitigate.report.audit_text import Cell, Table
+from mitigate.report.terminal import literal
 
 HEADLINE_METRICS = ("ir", "garbe", "fdr")
 MOST_WIDE_COLUMNS = 4
@@ -23,28 +23,28 @@ def print_audit(audit: Audit, heading: str, console: Console | None = None) -> N
     console = console or Console()
     if isinstance(console.file, TextIOWrapper) and console.options.ascii_only:
         console.file.reconfigure(errors="replace")
-    console.rule(_literal(heading, "bold"), align="left")
+    console.rule(literal(heading, "bold"), align="left")
     attributes = audit["attributes"]
     for name, attribute in attributes.items():
-        console.print(_literal(f"\nBy {name}", "bold underline"))
+        console.print(literal(f"\nBy {name}", "bold underline"))
         if len(attributes) > 1:
-            console.print(_literal(attribute["finding"]))
+            console.print(literal(attribute["finding"]))
         if CROSS in name and len(attributes) > MOST_ATTRIBUTES_IN_FULL:
-            console.print(_literal("Its tables are in the report.", "dim"))
+            console.print(literal("Its tables are in the report.", "dim"))
             continue
         _print_attribute(console, attribute, audit["method"])
         _print_notes(console, [note for note in attribute["notes"] if note not in audit["notes"]])
-    console.print(_literal(f"\n{audit_text.method_sentence(audit['method'])}", "dim"))
+    console.print(literal(f"\n{audit_text.method_sentence(audit['method'])}", "dim"))
     _print_notes(console, audit_text.general_notes(audit))
-    console.print(_literal(f"\n{audit_text.finding(audit)}", "bold"))
+    console.print(literal(f"\n{audit_text.finding(audit)}", "bold"))
 
 
 def _print_attribute(console: Console, attribute: AttributeAudit, method: Method) -> None:
     _print_table(console, audit_tables.performance_table(attribute["groups"]))
     _print_table(console, audit_tables.calibration_table(attribute["groups"]))
     for point in attribute["operating_points"]:
-        title = _literal(f"\n{audit_text.point_name(point)}. ", "bold")
-        console.print(Text.assemble(title, _literal(audit_text.threshold_sentence(point, method))))
+        title = literal(f"\n{audit_text.point_name(point)}. ", "bold")
+        console.print(Text.assemble(title, literal(audit_text.threshold_sentence(point, method))))
         if point["threshold"] is not None:
             _print_table(console, audit_tables.rates_table(point, attribute["groups"]))
             _print_gaps(console, point)
@@ -58,10 +58,10 @@ def _print_gaps(console: Console, point: OperatingPoint) -> None:
         metrics.append(
             f"{key.upper()} {shown} {audit_text.span(point['fairness_intervals'].get(key))}"
         )
-    console.print(_literal("   ".join(metric.strip() for metric in metrics)))
+    console.print(literal("   ".join(metric.strip() for metric in metrics)))
     if point["gaps"] is not None:
         for gap in (point["gaps"]["fmr"], point["gaps"]["fnmr"]):
-            console.print(_literal(gap["sentence"], "bold" if gap["verdict"] == "shown" else ""))
+            console.print(literal(gap["sentence"], "bold" if gap["verdict"] == "shown" else ""))
 
 
 def _print_table(console: Console, table: Table) -> None:
@@ -73,11 +73,11 @@ def _print_table(console: Console, table: Table) -> None:
         grid.add_column(header, justify="right" if column else "left", overflow="fold")
     before_interval = " " if len(table.headers) <= MOST_WIDE_COLUMNS else "\n"
     for name, cells in table.rows:
-        grid.add_row(_literal(name), *(_cell(c, table.reasons, before_interval) for c in cells))
+        grid.add_row(literal(name), *(_cell(c, table.reasons, before_interval) for c in cells))
     console.print(grid)
     footnotes = [f"({i}) {reason.rstrip('.')}." for i, reason in enumerate(table.reasons, 1)]
     if remarks := " ".join([table.note, *footnotes]).strip():
-        console.print(_literal(remarks, "dim"))
+        console.print(literal(remarks, "dim"))
 
 
 def _cell(cell: Cell, reasons: list[str], before_interval: str) -> Text:
@@ -89,9 +89,4 @@ def _cell(cell: Cell, reasons: list[str], before_interval: str) -> Text:
 
 def _print_notes(console: Console, notes: list[str]) -> None:
     for note in notes:
-        console.print(Text.assemble(("Note: ", "yellow"), _literal(note)))
-
-
-def _literal(text: str, style: str = "") -> Text:
-    """Neither rich's markup nor the terminal's escape codes act in users' text."""
-    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", text), style)
+        console.print(Text.assemble(("Note: ", "yellow"), literal(note)))
