@@ -99,7 +99,7 @@ def _check_sense(pairs: ScoredPairs, grouped: dict[str, GroupedPairs]) -> None:
         )
     # One file per group can hold distances for just one of them. More groups are more chances of
     # a false alarm, so they get a stricter test.
-    parts = [("", np.arange(len(pairs)), BACKWARD_ERRORS)]
+    parts: list[tuple[str, Indices, int]] = [("", np.arange(len(pairs)), BACKWARD_ERRORS)]
     for one in grouped.values():
         for name, rows in zip(one.names, one.listed_rows, strict=True):
             parts.append((f" in {name}", rows, BACKWARD_ERRORS + 1))

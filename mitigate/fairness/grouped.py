@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,7 +88,7 @@ def rows_by_code(codes: Indices, count: int) -> list[Indices]:
     # NumPy sorts 16-bit integers by radix, in linear time.
     order = np.argsort(codes.astype(np.int16), kind="stable")
     ends = np.cumsum(np.bincount(codes - UNKNOWN, minlength=count + 1))
-    return np.split(order, ends[:-1])[1:]
+    return [order[start:end] for start, end in pairwise(ends)]
 
 
 def group_listed(listed: PairList, sides: Labels, named: bool) -> GroupedPairs:

@@ -196,8 +196,8 @@ class Bootstrap:
 
 def _even_edges(distributions: list[Distribution], scale: str) -> Floats:
     """Over [0, 1] for probabilities, [−1, 1] for scores within it, and else the scores' range."""
-    ends = np.array([one.values[[0, -1]] for one in distributions if one.size] or [[-1, 1]])
-    low, high = ends.min(), ends.max()
+    ends = [one.values[end] for one in distributions if one.size for end in (0, -1)]
+    low, high = min(ends, default=-1), max(ends, default=1)
     if scale == "probability":
         low, high = 0, 1
     elif low >= -1 - 1e-5 and high <= 1 + 1e-5:

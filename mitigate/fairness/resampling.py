@@ -147,7 +147,7 @@ def _weighted_bins(
     return table.astype(np.float32) @ weights[used]
 
 
-def _logits(bins: Floats) -> Floats:
+def _logits(bins: np.ndarray) -> Floats:
     """Of the share above each edge between the bins. Summing from both ends keeps both tails."""
     with np.errstate(divide="ignore"):
         return np.log(np.cumsum(bins[:0:-1], axis=0)[::-1]) - np.log(np.cumsum(bins[:-1], axis=0))

@@ -43,7 +43,8 @@ def d_prime(one: Shape, other: Shape) -> Floats:
 def area_under_roc(true_accepts: Floats, false_accepts: Floats) -> Floats:
     """By trapezoids, so a tie counts a half. Both fall from 1 along the first axis."""
     ends = [(0, 1), *[(0, 0)] * (true_accepts.ndim - 1)]
-    return -np.trapezoid(np.pad(true_accepts, ends), np.pad(false_accepts, ends), axis=0)
+    area = -np.trapezoid(np.pad(true_accepts, ends), np.pad(false_accepts, ends), axis=0)
+    return np.clip(np.asarray(area), 0, 1)
 
 
 def equal_error(genuine: Distribution, impostor: Distribution) -> tuple[float, float, float]:
@@ -75,13 +76,13 @@ def separate(bootstrap: Bootstrap, group: int) -> tuple[Separation, Separation] 
     eer_draws = (impostor.at(anchor, position) + 1 - genuine.at(anchor, position)) / 2
     if min(genuine.people, impostor.people) < MIN_PEOPLE:
         auc_draws = np.full(bootstrap.draws, np.nan)
-    elif 0 < auc < 1:
+    elif 1e-12 < auc < 1 - 1e-12:
         # The draws see only `edges`; what that costs the estimate is given back to them.
         areas = area_under_roc(tmr, fmr), area_under_roc(exact[0].accepted, exact[1].accepted)
         drawn, coarse = (logit(np.clip(np.float64(area), 1e-9, 1 - 1e-9)) for area in areas)
         auc_draws = expit(drawn - coarse + logit(auc))
     else:
-        auc_draws = np.clip(1 - 2 * eer_draws if auc else 2 - 2 * eer_draws, 0, 1)
+        auc_draws = np.clip(1 - 2 * eer_draws if auc > 0.5 else 2 - 2 * eer_draws, 0, 1)
     shapes = [_drawn_shape(*both, edges) for both in zip((tmr, fmr), exact, strict=True)]
     return (
         Separation(eer, threshold, auc, *exact),

@@ -42,7 +42,7 @@ def measure_spread(sample: Sample, accepted: NDArray[np.bool_], by_person: bool)
     two = first != second
     people = int(max(first.max(), second.max())) + 1
 
-    def per_person(of_first: Floats, of_second: Floats) -> Floats:
+    def per_person(of_first: NDArray, of_second: NDArray) -> NDArray:
         return np.bincount(first, of_first, people) + np.bincount(second, of_second, people)
 
     # Pairs covary if they share a person. Sums by person count a couple of two people twice.

@@ -11,7 +11,7 @@ from mitigate.fairness.streams import Block, PairStream
 from mitigate.fairness.values import Floats, divide
 
 # Streams up to this size keep every score.
-EXACT_SIZE = 2_000_000
+EXACT_SIZE = 1_000_000
 # A larger one keeps a histogram. No bin holds more than 1/BINS of a block, nor more than
 # 1/TAIL_BINS of the pairs beyond it, so that the error is small relative to low rates too.
 BINS, TAIL_BINS = 4096, 256
@@ -87,7 +87,7 @@ def survey(stream: PairStream, thresholds: Floats, impostor: bool, seed: int) ->
     histogram = _Histogram(exact=stream.size <= EXACT_SIZE)
     whole = TOP_IMPOSTORS if impostor and stream.size > 2 * TOP_IMPOSTORS else EXACT_SIZE
     none = np.empty(0, dtype=np.intp)
-    picks = [(np.empty(0), np.empty(0), none, none)]
+    picks: list[tuple[Floats, Floats, Indices, Indices]] = [(np.empty(0), np.empty(0), none, none)]
     errors = np.zeros(len(thresholds))
     for block in stream.blocks():
         ordered = np.sort(block.score).astype(np.float64)

@@ -19,7 +19,7 @@ PAIRS_AT_ONCE = 4096
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """Undoes what a training loop switches on: autocast, and TF32 or bf16 inside products."""
-    backend = torch.backends.cuda.matmul if device.type == "cuda" else torch.backends.mkldnn.matmul
+    backend = getattr(torch.backends, "cuda" if device.type == "cuda" else "mkldnn").matmul
     before, backend.fp32_precision = backend.fp32_precision, "ieee"
     try:
         with torch.no_grad(), torch.autocast(device.type, enabled=False):

@@ -17,17 +17,16 @@ def draw_pairs(groups: Sequence[Indices], person: Indices, seed: int) -> Pairs:
 
     People are picked evenly, so that one with hundreds of photos does not set the accuracy.
     """
-    parts = [(np.empty((2, 0), dtype=np.intp), False)]
+    parts: list[tuple[Indices, bool]] = [(np.empty((2, 0), dtype=np.intp), False)]
     for index, faces in enumerate(groups):
         rng = np.random.default_rng([seed, 4, index])
         _, starts, photos = np.unique(person[faces], return_index=True, return_counts=True)
         if len(photos) < 2 or photos.max() < 2:
             continue
         owner = rng.choice(np.flatnonzero(photos > 1), ATTEMPTS)
-        genuine = starts[owner] + _two_of(photos[owner], rng)
+        genuine = _distinct(starts[owner] + _two_of(photos[owner], rng))
         couple = _two_of(np.full(ATTEMPTS, len(photos)), rng)
-        impostor = starts[couple] + rng.integers(photos[couple])
-        genuine, impostor = _distinct(genuine), _distinct(impostor)
+        impostor = _distinct(starts[couple] + rng.integers(photos[couple]))
         count = min(PAIRS, genuine.shape[1], impostor.shape[1])
         parts += [(faces[genuine[:, :count]], True), (faces[impostor[:, :count]], False)]
     first, second = np.concatenate([rows for rows, _ in parts], axis=1)
