@@ -7,11 +7,11 @@ Each measurement has a process of its own, so that peak memory is its own too. L
 """
 
 import argparse
-import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -56,20 +56,21 @@ def peer_rates(faces: EmbeddedFaces) -> list[float]:
     return [1 - tpr[fpr <= target].max() for target in TARGETS]
 
 
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def megabytes(field: str) -> float:
+    """`VmRSS` is the resident memory now, `VmHWM` its peak."""
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
 
 
 def measure(work: Callable[[EmbeddedFaces], list[float]], shape: tuple[int, int, int]) -> dict:
     work(make_faces(400, *shape[1:]))
     faces = make_faces(*shape)
-    before, wall, cpu = peak_megabytes(), time.perf_counter(), time.process_time()
+    before, wall, cpu = megabytes("VmRSS"), time.perf_counter(), time.process_time()
     fnmr = work(faces)
     return {
         "wall": time.perf_counter() - wall,
         "cpu": time.process_time() - cpu,
-        "peak": peak_megabytes(),
-        "added": peak_megabytes() - before,
+        "peak": megabytes("VmHWM"),
+        "added": megabytes("VmHWM") - before,
         "fnmr": fnmr,
     }
 
