@@ -1,6 +1,7 @@
 """Faces to uint8 batches, and uint8 batches to a network's input."""
 
 import signal
+import sys
 from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple
 
@@ -63,15 +64,25 @@ def load_batches(
         batch_size=None,
         collate_fn=_unchanged,
         num_workers=workers,
+        # A rank that was spawned would spawn its workers too, each importing torch again.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
         worker_init_fn=_outlive_stop_signals,
         pin_memory=torch.cuda.is_available(),
         # Without its own generator, a loader draws from the global one.
         generator=torch.Generator(),
     )
-    for batch in loader:
-        if isinstance(batch, InputError):
-            raise batch
-        yield batch
+    batches: Any = iter(loader)
+    try:
+        for batch in batches:
+            if isinstance(batch, InputError):
+                raise batch
+            yield batch
+    finally:
+        if workers:
+            # They ignore the SIGTERM with which Python would end them at exit, and it would wait.
+            batches._shutdown_workers()
+            for worker in batches._workers:
+                worker.kill()
 
 
 def network_input(images: Tensor) -> Tensor:

@@ -77,7 +77,8 @@ class Sampler:
             ):
                 chance = person_weight[people] / share
                 chosen.append(random.choice(people, count, replace=count > len(people), p=chance))
-        person = np.concatenate(chosen)[:, None]
+        # Left in order of groups, a rank's slice, and so its batch norm, would see only one.
+        person = random.permuted(np.concatenate(chosen).reshape(batches, -1), axis=1).reshape(-1, 1)
         # A run through the person's shuffled faces repeats one only where there are too few.
         offset = random.integers(images[person]) + np.arange(self.images_per_identity)
         return order[start[person] + offset % images[person]]

@@ -1,6 +1,7 @@
 # @package _global_
 # The search of Dooley et al. (2023) over backbone, head and optimiser, for accuracy alone.
 defaults:
+  - override /benchmark: none
   - override /hydra/sweeper: optuna
 
 objective: [val/accuracy]

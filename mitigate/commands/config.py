@@ -31,8 +31,10 @@ TEXT_KEYS = {"reference", "reference_group", "group"}
 SELECTIONS = ("strategy", "benchmark", "calibrator")
 
 
-def prepare_overrides(verb: str, words: list[str], config_dir: Path | None = None) -> list[str]:
-    overrides = [_protect(word) for word in words]
+def prepare_overrides(
+    verb: str, words: list[str], config_dir: Path | None = None, sweep: bool = False
+) -> list[str]:
+    overrides = [_protect(word, sweep) for word in words]
     given = dict(word.partition("=")[::2] for word in words)
     if verb == "train" and "experiment" not in given and given.get("data") in (None, "synthetic"):
         overrides.insert(0, "experiment=demo")
@@ -44,12 +46,21 @@ def prepare_overrides(verb: str, words: list[str], config_dir: Path | None = Non
         overrides.append(f"hydra.searchpath=[{quote(f'file://{config_dir.resolve()}')}]")
     for group in SELECTIONS:
         _refuse_repeats(group, words)
+        # A sweep's other jobs do not know these settings, and `plain_settings` drops them there.
+        swept = re.findall(r"[\w-]+", given.get(group, "")) if sweep else []
+        tuned = tuple(f"{group}.{name}." for name in swept)
+        overrides = [f"++{word}" if word.startswith(tuned) else word for word in overrides]
     return overrides
 
 
 def compose_settings(verb: str, overrides: list[str]) -> Settings:
     with config_errors(verb):
-        return plain_settings(_compose(verb, overrides))
+        settings = plain_settings(_compose(verb, overrides))
+    for word in overrides:
+        group, name, *_ = [*word.lstrip("+").partition("=")[0].split("."), ""]
+        if group in SELECTIONS and name and name not in settings[group]:
+            raise InputError(f"{word} tunes {name}, which is not selected: add {group}={name}.")
+    return settings
 
 
 def plain_settings(config: DictConfig) -> Settings:
@@ -133,7 +144,7 @@ def _compose(verb: str, overrides: list[str]) -> DictConfig:
         return compose(verb, overrides)
 
 
-def _protect(word: str) -> str:
+def _protect(word: str, sweep: bool) -> str:
     key, equals, value = word.partition("=")
     if key.lstrip("+").startswith("trainer."):
         # Any of Lightning's flags may be set, listed in our config or not.
@@ -142,7 +153,7 @@ def _protect(word: str) -> str:
     if not equals or value == "null":
         return word
     if name in TEXT_KEYS:
-        return f"{key}={quote(value)}"
+        return f"{key}={','.join(map(quote, value.split(',') if sweep else [value]))}"
     if name not in PATH_KEYS and not name.endswith("_path"):
         return word
     if not value:
@@ -150,7 +161,11 @@ def _protect(word: str) -> str:
     if value.startswith("[") and value.endswith("]") and not Path(value).exists():
         paths = (quote(str(Path(item.strip()).expanduser())) for item in value[1:-1].split(","))
         return f"{key}=[{','.join(paths)}]"
-    return f"{key}={quote(str(Path(value).expanduser()))}"
+    # In a sweep, a comma parts paths only where each of them exists.
+    choices = [Path(item).expanduser() for item in value.split(",")]
+    if not (sweep and name != "out" and all(path.exists() for path in choices)):
+        choices = [Path(value).expanduser()]
+    return f"{key}={','.join(quote(str(path)) for path in choices)}"
 
 
 def quote(text: str) -> str:

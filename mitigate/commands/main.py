@@ -59,7 +59,9 @@ def _run(options: argparse.Namespace) -> None:
         return
     from mitigate.commands import config
 
-    overrides = config.prepare_overrides(options.verb, options.overrides, options.config_dir)
+    overrides = config.prepare_overrides(
+        options.verb, options.overrides, options.config_dir, options.multirun
+    )
     if options.help:
         print(config.describe(options.verb, VERBS[options.verb], overrides))
         return

@@ -3,6 +3,7 @@
 import logging
 import os
 import shlex
+import signal
 import sys
 import time
 from pathlib import Path
@@ -15,8 +16,11 @@ from datamodules.errors import InputError
 from mitigate.commands.config import CONFIG_MODULE, config_errors, plain_settings, quote
 from mitigate.commands.train import run_in_sweep
 from mitigate.messages import show_messages
+from mitigate.training.preemption import Preempted
 
 log = logging.getLogger(__name__)
+
+REQUEUE_PATIENCE_SECONDS = 300
 
 
 class JobFailed(Exception):
@@ -25,6 +29,13 @@ class JobFailed(Exception):
 
 def run(overrides: list[str], out: Path) -> None:
     """Each job gets its run folder in `out`; Hydra's own files go to `out/.sweeps`."""
+    from mitigate.training.processes import outside_launcher
+
+    if outside_launcher() is not None:
+        raise InputError(
+            "start a sweep by itself, not under torchrun or srun: trainer.devices and "
+            "hydra/launcher=slurm start each job's processes."
+        )
     records = out / ".sweeps" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     import_path = list(sys.path)
 
@@ -35,6 +46,9 @@ def run(overrides: list[str], out: Path) -> None:
         show_messages()
         try:
             return run_in_sweep(plain_settings(config), out)
+        except Preempted as stop:
+            _hand_over_to_submitit(stop.signal_number)
+            raise
         except Exception as error:
             users_fault = isinstance(error, InputError | OSError)
             log.error("This job failed: %s", error, exc_info=not users_fault)
@@ -56,4 +70,22 @@ def run(overrides: list[str], out: Path) -> None:
             raise InputError(
                 f"some jobs failed, and the same command retries only those. The first: {error}"
             ) from error
+        except RuntimeError as error:
+            if not (type(error).__module__.startswith("submitit") or '"srun"' in str(error)):
+                raise
+            raise InputError(
+                f"the launcher lost a job or could not queue it: {str(error).splitlines()[0]} "
+                f"Its logs are in {records}. Run the same command once the other jobs have ended."
+            ) from error
     print(f"\nFor the table: mitigate compare {shlex.quote(f'runs={out}')}")
+
+
+def _hand_over_to_submitit(signal_number: int) -> None:
+    """With the checkpoint written, give submitit the signal on which it requeues and exits.
+
+    It ignores the SIGTERM that may come first, and requeues from the first rank only. A process
+    that exited meanwhile would end the job, so the others wait for their end.
+    """
+    if "SUBMITIT_EXECUTOR" in os.environ and callable(signal.getsignal(signal_number)):
+        signal.raise_signal(signal_number)
+        time.sleep(REQUEUE_PATIENCE_SECONDS)

@@ -1,7 +1,7 @@
 """The interface of a training-time method. Every hook defaults to doing nothing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import torch
@@ -40,11 +40,15 @@ class Stage:
 
 @dataclass(frozen=True)
 class Setup:
-    """`faces` is the training set, without the held-out people."""
+    """`faces` is the training set, without the held-out people.
+
+    `notes` are printed and reported: add to them what a strategy has chosen from the data.
+    """
 
     faces: Faces
     encoder: Encoder
     head: Head
+    notes: list[str] = field(default_factory=list)
 
     @property
     def group_sizes(self) -> Tensor:

@@ -18,5 +18,6 @@ class Cohort(Strategy):
     def plan(self, stages: list[Stage], setup: Setup) -> list[Stage]:
         smallest = int(setup.group_sizes.argmin())
         code = smallest if self.group is None else setup.group_code(self.group)
+        setup.notes.append(f"The cohort stage trains on {setup.faces.group.names[code]}.")
         rows = np.flatnonzero(setup.faces.group.codes == code)
         return [*stages, Stage("cohort", self.epochs, rows, None, self.learning_rate_factor)]

@@ -29,6 +29,8 @@ class GroupMargin(Strategy):
             for name, margin in self.margins.items():
                 extra[setup.group_code(name)] = margin
         self.extra = nn.Buffer(self.strength * extra)
+        chosen = zip(setup.faces.group.names, self.extra.tolist(), strict=True)
+        setup.notes.append(f"Extra margins: {', '.join(f'{g} {m:.3g}' for g, m in chosen)}.")
 
     def margin(self, step: Step) -> Margin:
         return step.head.own_kind(self.extra[step.batch.group])

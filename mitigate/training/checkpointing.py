@@ -19,6 +19,8 @@ from mitigate.training.folder import RunFolder
 from mitigate.training.module import FaceModule
 from mitigate.training.preemption import Preempted, StopRequest
 
+AT_RISK_SECONDS = 60
+
 
 class AtomicCheckpoints(CheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
@@ -69,8 +71,12 @@ class Checkpointing(Callback):
         if done % max(trainer.log_every_n_steps, 1) == 0:  # type: ignore[attr-defined]
             require_finite(self.module, weights=False)
         # Gradients that are still accumulating are in no checkpoint.
-        if done % trainer.accumulate_grad_batches == 0 and done < trainer.num_training_batches:
-            self._save(trainer, due=now - self.saved_at >= self.interval)
+        left = trainer.num_training_batches - done
+        if done % trainer.accumulate_grad_batches == 0 and left > 0:
+            # The evaluation that follows the last step can be neither interrupted nor saved.
+            last_chance = left <= trainer.accumulate_grad_batches
+            interval = min(self.interval, AT_RISK_SECONDS) if last_chance else self.interval
+            self._save(trainer, due=now - self.saved_at >= interval)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._save(trainer, due=True)

@@ -35,6 +35,7 @@ class FaceModule(LightningModule):
         self.faces, self.encoder, self.head = setup.faces, setup.encoder, setup.head
         self.strategies = nn.ModuleDict(strategies)
         self.stages, self.recipe, self.workers = stages, recipe, workers
+        self.notes = setup.notes
         self.progress = Progress()
         self.encoder.to(memory_format=torch.channels_last)
 

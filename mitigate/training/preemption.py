@@ -39,15 +39,15 @@ class StopRequest:
         try:
             yield
         except Preempted as stop:
-            # This is how submitit gets to requeue the job, now that the checkpoint is written.
-            if callable(handler := earlier[stop.signal_number]):
-                handler(stop.signal_number, None)
-            raise
+            # A more telling signal may have come while the checkpoint was written.
+            raise Preempted(self.signal_number or stop.signal_number) from None
         finally:
             if threading.current_thread() is threading.main_thread():
                 for number, handler in earlier.items():
                     signal.signal(number, handler)
 
     def _record(self, number: int, frame: object) -> None:
-        self.signal_number = number
+        # A launcher requeues on its own signal, which a SIGTERM must not hide.
+        if number != signal.SIGTERM or not self.signal_number:
+            self.signal_number = number
         self.on_signal(number)

@@ -9,6 +9,7 @@ import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 from multiprocessing.queues import SimpleQueue
 
 import torch
@@ -28,13 +29,19 @@ from mitigate.training.preemption import Preempted, StopRequest
 
 Work = Callable[[torch.device], None]
 
+# The others wait while the first rank checks images, audits and draws. NCCL allows ten minutes.
+PATIENCE = timedelta(hours=1)
+
 
 def outside_launcher() -> ClusterEnvironment | None:
     if TorchElasticEnvironment.detect():
         return TorchElasticEnvironment()
     # A batch script that calls no srun has the job's variables, but no step.
     if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
-        return SLURMEnvironment(auto_requeue=False)
+        try:
+            return SLURMEnvironment(auto_requeue=False)
+        except RuntimeError as error:
+            raise InputError("start srun with --ntasks-per-node, one task a device.") from error
     return None
 
 
@@ -71,7 +78,11 @@ def _join_group(work: Work, address: str, rank: int, ranks: int, device: torch.d
     if rank:
         show_messages(logging.ERROR)
     dist.init_process_group(
-        "nccl" if cuda else "gloo", f"tcp://{address}", rank=rank, world_size=ranks
+        "nccl" if cuda else "gloo",
+        f"tcp://{address}",
+        timeout=PATIENCE,
+        rank=rank,
+        world_size=ranks,
     )
     work(device)
     # Not after an error: that would wait for ranks that are blocked in a collective.

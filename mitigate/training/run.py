@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.strategies import DDPStrategy
-from pytorch_lightning.utilities.exceptions import SIGTERMException
+from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from datamodules.datamodule import BatchStream, FaceDataModule, Position
 from datamodules.errors import InputError
@@ -76,7 +76,7 @@ def _train_on_rank(
     workers = trainers.default_workers(flags) if workers is None else workers
     module = build_module(job, split, flags["max_epochs"], workers)
     on_first_rank(lambda: check_evaluation(job, split, sets, module.encoder, workers))
-    notes = describe_data(job, split)
+    notes = [*describe_data(job, split), *module.notes, f"Precision: {flags['precision']}."]
     for note in notes:
         log.info(note)
     with ExitStack() as stack:
@@ -129,11 +129,14 @@ def _fit_stage(
     )
     resting = [s for name, s in module.strategies.items() if name not in module.acting()]
     unused = any(True for strategy in resting for _ in strategy.parameters())
+    plugins: list[Any] = [AtomicCheckpoints(), cluster_environment()]
+    if flags.get("sync_batchnorm"):
+        plugins.append(trainers.SyncBatchNorm())
     trainer = Trainer(
-        **{**flags, **trainers.OURS, "max_epochs": stage.epochs},
+        **{**flags, **trainers.OURS, "max_epochs": stage.epochs, "sync_batchnorm": False},
         strategy=DDPStrategy(find_unused_parameters=unused) if world_size() > 1 else "auto",
         callbacks=list(callbacks),
-        plugins=[AtomicCheckpoints(), cluster_environment()],
+        plugins=plugins,
     )
     # Lightning would read a SIGTERM flag back from the GPU at every step. Signals are ours.
     trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
@@ -144,6 +147,8 @@ def _fit_stage(
             datamodule=FaceDataModule(stream),
             ckpt_path=folder.checkpoint if begun else None,
         )
+    except MisconfigurationException as error:
+        raise InputError(f"the trainer settings do not work here: {error}") from error
     except SIGTERMException as error:
         # The signal came in the moment when Lightning's handler was in place.
         raise Preempted(signal.SIGTERM) from error

@@ -55,9 +55,35 @@ def test_torchrun_starts_two_nodes_that_share_one_run():
     assert len(finished()) == 1
 
 
-def test_submitit_runs_a_job_in_another_process():
-    assert main(["train", "-m", *QUICK, "hydra/launcher=local", "strategy=cifp"]) == 0
-    assert [list(folder.record()["identity"]["strategy"]) for folder in finished()] == [["cifp"]]
+def test_submitit_requeues_a_signalled_job_and_reports_a_killed_one(capsys):
+    """The strategy signals its own process once: SIGTERM, then what its settings name."""
+    Path("mine/strategy").mkdir(parents=True)
+    Path("mine/strategy/signals.yaml").write_text(
+        "signals: {_target_: signalling.Signals, name: SIGUSR2}"
+    )
+    Path("mine/signalling.py").write_text(
+        "import os, pathlib, signal\n"
+        "from mitigate.strategies.base import Strategy\n"
+        "class Signals(Strategy):\n"
+        "    name: str\n"
+        "    def start_epoch(self, epoch):\n"
+        "        pathlib.Path(f'{self.name}-{os.getpid()}').touch()\n"
+        "        os.kill(os.getpid(), signal.SIGTERM)\n"
+        "        os.kill(os.getpid(), signal.Signals[self.name])\n"
+    )
+    words = ["train", "-m", "--config-dir", "mine", *QUICK, "hydra/launcher=local"]
+    assert main([*words, "strategy=signals", "strategy.signals.name=SIGUSR2,SIGKILL"]) == 1
+    assert "the launcher lost a job" in capsys.readouterr().err
+    (run,) = finished()
+    assert run.record()["identity"]["strategy"]["signals"]["name"] == "SIGUSR2"
+    assert len(list(Path().glob("SIGUSR2-*"))) == 1
+
+
+def test_a_strategys_settings_can_be_swept_beside_the_baseline():
+    words = ["strategy=none,cohort", "strategy.cohort.group=A,B", "strategy.cohort.epochs=1"]
+    assert main(["train", "-m", *QUICK, *words]) == 0
+    chosen = [folder.record()["identity"]["strategy"].get("cohort", {}) for folder in finished()]
+    assert sorted(settings.get("group", "") for settings in chosen) == ["", "A", "B"]
 
 
 @pytest.mark.parametrize("sweep", ["optuna", "optuna_pareto"])

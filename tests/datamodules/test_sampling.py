@@ -57,6 +57,13 @@ def test_pk_batches_hold_distinct_people_and_equal_groups():
         assert len(set(rows)) == np.minimum(SKEWED.identity.counts()[persons], 4).sum()
 
 
+def test_each_ranks_slice_of_pk_batches_has_both_groups_and_whole_people():
+    batches = draw(Sampler(1, images_per_identity=4))
+    for own in np.split(batches, 2, axis=1):
+        assert SKEWED.group.codes[own].mean() == pytest.approx(0.5, abs=0.1)
+    assert (np.ptp(SKEWED.identity.codes[batches.reshape(-1, 4)], axis=1) == 0).all()
+
+
 @given(st.lists(st.floats(0.01, 100), min_size=1, max_size=30), st.integers(1, 200))
 def test_every_item_comes_its_expected_number_of_times_rounded(weights, total):
     weights = np.array(weights)

@@ -37,6 +37,7 @@ def loss_and_gradients(name):
     module.encoder.eval()
     module.progress.position.stage = len(module.stages) - 1
     rows = Sampler(1, images_per_identity=2).draw(module.faces, 16, np.random.default_rng(0))[0]
+    rows = rows[np.argsort(module.faces.group.codes[rows])]
     batch = Batches(module.faces, 16)[np.split(rows, world_size())[rank()]]
     assert len(batch.group.unique()) == 4 // world_size()
     model = Loss(module)

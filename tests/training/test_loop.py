@@ -8,19 +8,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.plugins import MixedPrecision
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from datamodules.batches import Batch
 from datamodules.errors import InputError
+from datamodules.sampling import Sampler
 from datamodules.synthetic import synthetic_benchmark
 from mitigate.explain.settings import ExplainSettings
+from mitigate.models.encoder import EncoderSpec
 from mitigate.models.heads import AdaFace
-from mitigate.models.loading import read_checkpoint
-from mitigate.strategies.base import Strategy
+from mitigate.models.loading import build_encoder, read_checkpoint
+from mitigate.strategies.base import Stage, Strategy
 from mitigate.training.module import FaceModule
 from mitigate.training.preemption import Preempted
 from mitigate.training.run import train
-from mitigate.training.settings import Runtime
+from mitigate.training.settings import Runtime, Wandb
+from mitigate.training.trainers import SyncBatchNorm
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("no_final_audit")
@@ -181,3 +186,57 @@ def test_a_finished_run_is_skipped_and_another_job_never_touches_it(baseline):
     with pytest.raises(InputError, match="differs in data"):
         train(replace(job, faces=job.faces.select(np.arange(200))), baseline.path)
     assert baseline.checkpoint.stat().st_mtime_ns == before
+
+
+class BareStage(Strategy):
+    def plan(self, stages, setup):
+        return [*stages, Stage("bare", 1, None, Sampler(1, images_per_identity=4), 0.02)]
+
+
+def test_score_calibration_without_weight_is_plain_fine_tuning(tmp_path):
+    def weights(name, method):
+        return tiny.weights(train(tiny.job(strategies={name: method}, epochs=1), tmp_path / name))
+
+    bare = weights("bare", BareStage())
+    off = tiny.strategy("score_calibration", epochs=1, preset_weight=0, alignment_weight=0)
+    assert tiny.same(weights("off", off), bare)
+    assert not tiny.same(weights("on", tiny.strategy("score_calibration", epochs=1)), bare)
+
+
+def test_the_float16_loss_scale_survives_a_resume(tmp_path, monkeypatch):
+    """Lightning scales losses only on a GPU, so the test hands it a scaler."""
+
+    def with_scaler(plugins, precision, **flags):
+        scaler = torch.amp.GradScaler("cpu", init_scale=2.0, growth_interval=4)
+        return Trainer(plugins=[*plugins, MixedPrecision("16-mixed", "cpu", scaler)], **flags)
+
+    monkeypatch.setattr("mitigate.training.run.Trainer", with_scaler)
+    with monkeypatch.context() as patch:
+        interrupt_at(patch, 0, 1, 0)
+        with pytest.raises(Preempted):
+            train(tiny.job(), tmp_path)
+    train(tiny.job(), tmp_path)
+    assert read_checkpoint(tmp_path)["MixedPrecision"]["scale"] == 2.0 * 2 ** (18 // 4)
+
+
+def test_each_run_has_one_wandb_run_across_resumes(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    runtime = Runtime(wandb=Wandb(offline=True))
+    with monkeypatch.context() as patch:
+        interrupt_at(patch, 0, 1, 0)
+        with pytest.raises(Preempted):
+            train(tiny.job(runtime=runtime), tmp_path / "a")
+    train(tiny.job(runtime=runtime), tmp_path / "a")
+    train(tiny.job(runtime=runtime, epochs=1), tmp_path / "b")
+    a, b = ({log.name for log in tmp_path.glob(f"{name}/wandb/*/*.wandb")} for name in "ab")
+    assert len(a) == len(b) == 1
+    assert a != b
+
+
+def test_synchronised_batch_norm_keeps_timms_fused_activations():
+    encoder = build_encoder(EncoderSpec("test_efficientnet", 32, 8)).eval()
+    images = torch.rand(2, 3, 32, 32)
+    before = encoder(images)
+    converted = SyncBatchNorm().apply(encoder).eval()
+    assert any(isinstance(layer, torch.nn.SyncBatchNorm) for layer in converted.modules())
+    assert torch.equal(converted(images), before)
