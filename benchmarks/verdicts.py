@@ -18,7 +18,7 @@ from mitigate.comparison.measures import Measure, measure_runs
 from mitigate.fairness.accuracy import measure_accuracy
 from mitigate.fairness.audit import group_scores
 from mitigate.fairness.comparisons import ScoredPairs
-from mitigate.fairness.replicates import replicate
+from mitigate.fairness.replicates import AttributeDraws, replicate
 from mitigate.fairness.resampling import person_weights
 from mitigate.fairness.settings import AuditSettings
 
@@ -78,7 +78,7 @@ class Sample:
         scored = ScoredPairs(score, self.genuine, {"group": (groups, groups)}, people)
         pairs = group_scores(scored, SETTINGS)[0]["group"]
         accuracies = measure_accuracy(pairs, False, WEIGHTS, SETTINGS.seed)
-        return collect(pairs.names, accuracies, replicate(pairs, SETTINGS))
+        return collect(AttributeDraws(pairs.names, accuracies, replicate(pairs, SETTINGS)))
 
 
 def verdicts(methods: list[list[Figures]]) -> list[list[str]]:

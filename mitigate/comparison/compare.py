@@ -75,7 +75,8 @@ def compare_runs(
 
 def _load(run: Run, calibrator: str, name: str) -> _Result:
     folder = run.folder.results(name, calibrator)
-    figures = draws.load(folder)
+    if not (figures := draws.load(folder)):
+        raise InputError(f"{run.folder.path} has no draws to compare: train with a full audit.")
     try:
         return _Result(run, run.folder.audit(name, calibrator), figures)
     except ValueError as error:

@@ -5,7 +5,7 @@ It holds no embedding and names nobody. Every figure is (1 + draws, groups), the
 
 import json
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -13,8 +13,7 @@ import numpy as np
 
 from datamodules.errors import InputError
 from datamodules.files import atomic_file
-from mitigate.fairness.accuracy import Accuracies
-from mitigate.fairness.replicates import PointDraws
+from mitigate.fairness.replicates import AttributeDraws, PointDraws
 from mitigate.fairness.thresholds import Point
 from mitigate.fairness.values import Floats
 
@@ -45,17 +44,15 @@ class Figures:
     points: dict[float | None, PointFigures]
 
 
-def collect(
-    groups: Sequence[str],
-    accuracies: Accuracies,
-    points: Sequence[tuple[Point, PointDraws | None]],
-) -> Figures:
-    assert accuracies.draws is not None
-    accuracy = _stacked(accuracies.own, accuracies.draws)
+def collect(drawn: AttributeDraws) -> Figures:
+    assert drawn.accuracies.draws is not None
+    accuracy = _stacked(drawn.accuracies.own, drawn.accuracies.draws)
     nothing = np.full_like(accuracy, np.nan)
-    unset = PointFigures(nothing, nothing, nothing, nothing, np.zeros((2, len(groups))))
-    found = {point.target: _point(point, draws) if draws else unset for point, draws in points}
-    return Figures(tuple(groups), accuracy, found)
+    unset = PointFigures(nothing, nothing, nothing, nothing, np.zeros((2, len(drawn.groups))))
+    found = {
+        point.target: _point(point, draws) if draws else unset for point, draws in drawn.points
+    }
+    return Figures(drawn.groups, accuracy, found)
 
 
 def save(attributes: Mapping[str, Figures], folder: Path) -> None:

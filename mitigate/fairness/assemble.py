@@ -20,7 +20,7 @@ from mitigate.fairness.points import (
     fmr_matrices,
 )
 from mitigate.fairness.recentred import ImageBootstrap
-from mitigate.fairness.replicates import Bootstrap
+from mitigate.fairness.replicates import AttributeDraws, Bootstrap, PointDraws
 from mitigate.fairness.schema import FORMAT, AttributeAudit, Audit, Gaps, Method
 from mitigate.fairness.schuckers import schuckers_test
 from mitigate.fairness.separation import separate
@@ -33,9 +33,14 @@ NEEDS_FACES = "it needs embeddings of named people"
 
 
 def audit_attribute(
-    name: str, pairs: GroupedPairs, settings: AuditSettings, weights: Floats | None, cosines: bool
+    name: str,
+    pairs: GroupedPairs,
+    settings: AuditSettings,
+    weights: Floats | None,
+    cosines: bool,
+    kept: dict[str, AttributeDraws] | None = None,
 ) -> AttributeAudit:
-    """Without the people's `weights`, only what needs no resampling."""
+    """Without the people's `weights`, only what needs no resampling. `kept` gets the draws."""
     points = fit_points(pairs, settings)
     accuracies = measure_accuracy(pairs, cosines, weights, settings.seed)
     result: AttributeAudit = {
@@ -58,7 +63,10 @@ def audit_attribute(
     else:
         bootstrap = Bootstrap(pairs, points, settings, weights)
         _add_distributions(result, pairs, bootstrap, settings)
-        _add_uncertainty(result, pairs, points, bootstrap, settings)
+        replicates = [(point, bootstrap.draw(point)) for point in points]
+        _add_uncertainty(result, pairs, replicates, bootstrap, settings)
+        if kept is not None:
+            kept[name] = AttributeDraws(pairs.names, accuracies, replicates)
     if (reference := settings.reference_group) and find_group(reference, pairs.names) is None:
         result["notes"].append(f"{reference} is not a group here, so the threshold is yoked.")
     result["notes"] += group_notes(result["groups"], result["operating_points"])
@@ -127,10 +135,11 @@ def _add_distributions(
 def _add_uncertainty(
     result: AttributeAudit,
     pairs: GroupedPairs,
-    points: list[Point],
+    replicates: list[tuple[Point, PointDraws | None]],
     bootstrap: Bootstrap,
     settings: AuditSettings,
 ) -> None:
+    points = [point for point, _ in replicates]
     for point, entry in zip(points, result["operating_points"], strict=True):
         if point.reason:
             keys = ("gaps", "fmr_matrix", "schuckers", "recentred")
@@ -139,7 +148,7 @@ def _add_uncertainty(
                 rates["undefined"] |= dict.fromkeys(
                     ("fmr_by_person", "fnmr_by_person"), point.reason
                 )
-    drawn = {index: draws for index, one in enumerate(points) if (draws := bootstrap.draw(one))}
+    drawn = {index: draws for index, (_, draws) in enumerate(replicates) if draws}
     if not drawn:
         return
     contests = {

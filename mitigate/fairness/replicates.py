@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
+from mitigate.fairness.accuracy import Accuracies
 from mitigate.fairness.grouped import GroupedPairs
 from mitigate.fairness.resampling import RateDraws, first_at_or_below, person_weights
 from mitigate.fairness.settings import AuditSettings
@@ -52,6 +53,15 @@ class PointDraws:
     def fmr_of(self, point: Point, group: int) -> Floats:
         """The draws behind a group's FMR interval."""
         return (self.fmr_held if point.setters == [group] else self.fmr.rates)[:, group]
+
+
+@dataclass(frozen=True)
+class AttributeDraws:
+    """What an audit drew for one attribute. A point has no draws if its threshold is undefined."""
+
+    groups: tuple[str, ...]
+    accuracies: Accuracies
+    points: list[tuple[Point, PointDraws | None]]
 
 
 def replicate(

@@ -13,6 +13,7 @@ from mitigate.fairness.attributes import choose_groups
 from mitigate.fairness.audit import check_scores, number_people
 from mitigate.fairness.grouped import GroupedPairs, PairList, group_listed, rows_by_code
 from mitigate.fairness.identification import audit_searches
+from mitigate.fairness.replicates import AttributeDraws
 from mitigate.fairness.resampling import person_weights
 from mitigate.fairness.schema import Audit
 from mitigate.fairness.settings import AuditSettings
@@ -26,9 +27,15 @@ MAX_FACES = 500_000
 
 
 def audit_embeddings(
-    faces: EmbeddedFaces, settings: AuditSettings, scorer: MakeScorer = Cosine
+    faces: EmbeddedFaces,
+    settings: AuditSettings,
+    scorer: MakeScorer = Cosine,
+    kept: dict[str, AttributeDraws] | None = None,
 ) -> Audit:
-    """Operating points use all same-group pairs where people are named, else the listed pairs."""
+    """Operating points use all same-group pairs where people are named, else the listed pairs.
+
+    `kept` gets each attribute's draws, so that a comparison need not score the pairs again.
+    """
     chosen, notes = choose_groups(faces.attributes, settings)
     scores = make_scores(faces, scorer)
     person = _people(faces)
@@ -36,7 +43,12 @@ def audit_embeddings(
     cosines = type(scores.scorer) is Cosine
     attributes = {
         name: audit_attribute(
-            name, group_embeddings(faces, labels, scores, settings), settings, weights, cosines
+            name,
+            group_embeddings(faces, labels, scores, settings),
+            settings,
+            weights,
+            cosines,
+            kept,
         )
         for name, labels in chosen.items()
     }

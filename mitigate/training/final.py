@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -14,15 +15,12 @@ from datamodules.overlap import rows_of_shared_people, shared_people
 from mitigate.comparison import draws
 from mitigate.distributed import on_first_rank
 from mitigate.explain.explanation import Explanation
-from mitigate.fairness.accuracy import measure_accuracy
-from mitigate.fairness.attributes import choose_groups
-from mitigate.fairness.replicates import replicate
-from mitigate.fairness.resampling import person_weights
+from mitigate.fairness.replicates import AttributeDraws
 from mitigate.fairness.schema import Audit
 from mitigate.fairness.settings import AuditSettings
 from mitigate.report.audit import write_audit
 from mitigate.report.run import audit_heading, write_run_report
-from mitigate.scoring.audit import audit_embeddings, group_embeddings, make_scores
+from mitigate.scoring.audit import audit_embeddings
 from mitigate.scoring.embed import EmbedSettings, embed
 from mitigate.scoring.embedded import Cosine, EmbeddedFaces, MakeScorer
 from mitigate.training.folder import VAL, Outcome, RunFolder
@@ -109,27 +107,21 @@ def _audit_all(
     fits = {name: method.fit(unseen) for name, method in calibrators.items() if unseen is not None}
     audits = {}
     for name in sorted(embedded, key=lambda name: name == VAL):
-        audits[name, ""] = audit_embeddings(embedded[name], job.audit)
-        draws.save(_figures(embedded[name], job.audit, Cosine), folder.results(name))
+        audits[name, ""] = _audit(embedded[name], job.audit, Cosine, folder.results(name))
         for method, calibrator in calibrators.items():
             settings = replace(job.audit, score_scale=calibrator.score_scale)
-            audits[name, method] = audit_embeddings(embedded[name], settings, calibrator.scorer)
+            out = folder.results(name, method)
+            audits[name, method] = _audit(embedded[name], settings, calibrator.scorer, out)
             audits[name, method]["notes"] += fits[method]
-            figures = _figures(embedded[name], settings, calibrator.scorer)
-            draws.save(figures, folder.results(name, method))
     return audits
 
 
-def _figures(
-    faces: EmbeddedFaces, settings: AuditSettings, scorer: MakeScorer
-) -> dict[str, draws.Figures]:
-    scores, weights = make_scores(faces, scorer), person_weights(settings.draws, settings.seed)
-    figures = {}
-    for name, labels in choose_groups(faces.attributes, settings)[0].items():
-        pairs = group_embeddings(faces, labels, scores, settings)
-        accuracies = measure_accuracy(pairs, type(scores.scorer) is Cosine, weights, settings.seed)
-        figures[name] = draws.collect(pairs.names, accuracies, replicate(pairs, settings))
-    return figures
+def _audit(faces: EmbeddedFaces, settings: AuditSettings, scorer: MakeScorer, out: Path) -> Audit:
+    """Also stores the draws that `compare` reads."""
+    kept: dict[str, AttributeDraws] = {}
+    audit = audit_embeddings(faces, settings, scorer, kept)
+    draws.save({name: draws.collect(drawn) for name, drawn in kept.items()}, out)
+    return audit
 
 
 def without_tested(feedback: Faces, benchmarks: Mapping[str, Benchmark]) -> Faces:

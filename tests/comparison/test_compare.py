@@ -178,8 +178,11 @@ def test_a_damaged_file_is_named(tmp_path, name, kept):
         compare_runs([tmp_path])
 
 
-def test_draws_of_a_later_release_are_refused(tmp_path):
+@pytest.mark.parametrize(("version", "remedy"), [(2, "upgrade"), (1, "full audit")])
+def test_unusable_draws_are_refused(tmp_path, version, remedy):
     write_run(tmp_path, identity())
-    np.savez(tmp_path / "test/rfw/draws.npz", index=json.dumps({"format": 2}))
-    with pytest.raises(InputError, match="upgrade"):
+    np.savez(
+        tmp_path / "test/rfw/draws.npz", index=json.dumps({"format": version, "attributes": []})
+    )
+    with pytest.raises(InputError, match=remedy):
         compare_runs([tmp_path])
