@@ -21,7 +21,7 @@ from datamodules.labels import Labels
 from mitigate.explain.estimator import Inputs, WeightModel
 from mitigate.explain.run import explain, prepare_passes
 from mitigate.explain.sampling import MOST_FIT_PASSES, VIEWS, make_plan
-from mitigate.explain.score_cam import VARIANTS, activation_maps, exact_maps, weighted_sum
+from mitigate.explain.score_cam import VARIANTS, activation_maps, cosine, exact_maps, weighted_sum
 from mitigate.explain.settings import ExplainSettings
 from mitigate.explain.summary import summarise
 from mitigate.fairness.settings import AuditSettings
@@ -58,18 +58,22 @@ def peer(backbone: str = "iresnet18") -> None:
         for _ in range(3):
             encoder(images)  # warms up, and gives batch norm statistics
     face, maps = images[:1], {}
+    variant = replace(VARIANTS["grad_cam"], score=cosine)
+    with evaluating(encoder, embedding):
+        whole = encoder(face)
+    targets = [lambda output: cosine(output[None], whole)[0]]
 
     def ours(float32: bool) -> None:
         passes = prepare_passes(encoder, embedding, ExplainSettings(float32=float32))
         with evaluating(encoder, embedding):
             seen = passes.layer.see(encoder, face)
-            coarse = exact_maps(passes.masked, seen, embedding.batch_size, VARIANTS["grad_cam"])
+            coarse = exact_maps(passes.masked, seen, embedding.batch_size, variant)
         maps["ours"] = activation_maps(coarse, 112).cpu().numpy()
 
     with ScoreCAM(
         encoder, [prepare_passes(encoder, embedding, ExplainSettings()).layer.module]
     ) as cam:
-        theirs = seconds(lambda: maps.update(theirs=cam(face, targets=None)))
+        theirs = seconds(lambda: maps.update(theirs=cam(face, targets)))
     print(f"pytorch-grad-cam: {theirs:.2f} s a map")
     for title, float32 in (("default", False), ("float32=true", True)):
         taken = seconds(partial(ours, float32))

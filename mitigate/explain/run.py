@@ -89,7 +89,9 @@ def prepare_passes(
     encoder: nn.Module, embed_settings: EmbedSettings, settings: ExplainSettings
 ) -> Passes:
     layer = find_layer(encoder, settings.layer, embed_settings)
-    bfloat16 = has_native_bfloat16(embed_settings.device) and not settings.float32
+    # The other variants take a softmax of raw outputs, which magnifies bfloat16's rounding.
+    may_round = settings.variant == "cosine" and not settings.float32
+    bfloat16 = may_round and has_native_bfloat16(embed_settings.device)
     return Passes(encoder, layer, embed_settings, bfloat16)
 
 

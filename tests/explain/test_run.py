@@ -294,3 +294,11 @@ def test_maps_survive_their_file_and_other_files_are_refused(tmp_path):
     np.savez(path, format=2)
     with pytest.raises(InputError, match="later release"):
         Explanation.load(path)
+
+
+def test_variants_with_a_softmax_stay_in_float32(monkeypatch):
+    monkeypatch.setattr("mitigate.explain.run.has_native_bfloat16", lambda _: True)
+    faces, settings = make_faces({"a": 2, "b": 2}), replace(EXACT, variant="grad_cam")
+    assert_same(
+        *(explain(Patches(), faces, CPU, replace(settings, float32=x)) for x in (True, False))
+    )
