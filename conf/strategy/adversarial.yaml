@@ -1,4 +1,4 @@
 adversarial:
   _target_: mitigate.strategies.adversarial.Adversarial
-  strength: 0.1
+  strength: 1.0
   hidden_size: 128

@@ -12,7 +12,7 @@ from mitigate.strategies.base import Needs, Setup, Step, Strategy
 class Adversarial(Strategy):
     needs = Needs(groups=True)
 
-    strength: NonNegativeFloat = 0.1
+    strength: NonNegativeFloat = 1.0
     hidden_size: PositiveInt = 128
 
     def build(self, setup: Setup) -> None:

@@ -24,8 +24,8 @@ class ScoreCalibration(Strategy):
     needs = Needs(groups=True, mates=True)
 
     epochs: NonNegativeInt = 3
-    preset_weight: NonNegativeFloat = 1.0
-    alignment_weight: NonNegativeFloat = 1.0
+    preset_weight: NonNegativeFloat = 10.0
+    alignment_weight: NonNegativeFloat = 10.0
     images_per_identity: Annotated[int, Field(ge=2)] = 4
     learning_rate_factor: PositiveFloat = 0.02
 
