@@ -42,9 +42,14 @@ fmr: [1e-2, 1e-3]
 
 damv: # damv=null switches the maps off
   method: fast
+  attribute: null
   reference: null
   layer: null
   images_per_group: null
+  fit_cost: 0.5
+  probes: 0
+  fidelity_cost: 0.5
+  fidelity_faces: null
 
 objective: [] # what Optuna optimises: columns of metrics.csv under val/
 workers: null # loader processes per device; null chooses for the hardware

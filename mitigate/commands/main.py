@@ -1,6 +1,7 @@
 """The entry point: the only place where an error becomes a message and an exit code."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -23,6 +24,9 @@ VERBS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_intermixed_args(arguments)
     show_messages()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A group's name must not end a command on a terminal that cannot show it.
+        sys.stdout.reconfigure(errors="replace")
     try:
         _run(options)
     except (InputError, OSError) as error:

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 # Drawing takes about a second, which matters where an epoch takes five.
 REDRAW_SECONDS = 60
+# The last epoch's maps are the ones that get published, so their fidelity gets a larger sample.
+LAST_CHECK_FACTOR = 4
 
 
 class Monitoring(Callback):
@@ -78,7 +80,10 @@ class Monitoring(Callback):
         encoder, benchmark = self.module.encoder, self.sets[name]
         if self.damv is None:
             return embed(encoder, benchmark, settings), {}
-        embedded, explanation = embed_and_explain(encoder, benchmark, settings, self.damv)
+        damv = self.damv
+        if epoch == self.module.epochs:
+            damv = replace(damv, fidelity_cost=LAST_CHECK_FACTOR * damv.fidelity_cost)
+        embedded, explanation = embed_and_explain(encoder, benchmark, settings, damv)
         if self.module.trainer.is_global_zero:
             path = self.folder.maps(name, epoch)
             explanation.save(path)
