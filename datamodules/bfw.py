@@ -7,7 +7,6 @@ import numpy as np
 from datamodules.faces import Benchmark, Faces
 from datamodules.files import one_path
 from datamodules.finder import Finder
-from datamodules.identities import identify
 from datamodules.labels import Labels, Pairs
 from datamodules.landmarks import LandmarkFiles, with_landmark_files
 from datamodules.listing import list_folder
@@ -45,7 +44,7 @@ def read_bfw(
         first, second = table.groups(f"{prefix}1", f"{prefix}2")
         attributes[name] = Labels(np.append(first.codes, second.codes)[cells], first.names)
     folders = [listing.folders[folder] for folder in listing.images.folder[numbers]]
-    identity = identify(["/".join(f[:-1]) for f in folders], [f[-1] for f in folders])
+    identity = Labels.from_values([(listing.root.name, *folder)[-1] for folder in folders])
     faces = Faces(listing.images, numbers, identity, attributes)
     (fold,) = table.identities("fold")
     pairs = Pairs(rows[: len(table)], rows[len(table) :], table.genuine("label"), fold.codes)

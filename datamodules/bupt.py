@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from datamodules.errors import InputError
 from datamodules.faces import Faces
 from datamodules.files import one_path
 from datamodules.folder import read_folder
@@ -29,9 +30,14 @@ def read_bupt(
             root, attribute, group_codes, landmarks_path, aligned, numbered_per_group
         )
     records = find_records(root)
+    if landmarks_path is not None:
+        raise InputError(
+            f"landmarks_path is for folders, but root leads to {records}. Set root to the folder "
+            "of the races, or drop landmarks_path."
+        )
     if list_path is None:
         listing = list_folder(root if Path(root).is_dir() else records.parent)
         # Beside the race list there may be insightface's own `train.lst`, which has no races.
         pattern = "train_*.lst" if listing.find("train_*.lst") else "*.lst"
         list_path = listing.find_one(pattern, "list_path")
-    return read_recordio(records, list_path, group_codes, attribute, aligned)
+    return read_recordio(records, list_path, group_codes, attribute, aligned, numbered_per_group)

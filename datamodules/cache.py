@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 Arrays = dict[str, NDArray]
 
-FORMAT = 1
+FORMAT = 2
 # File systems keep time in ticks of up to two seconds. A second change within the tick of the
 # first would leave the stamp as it was, so what changed this recently is not cached.
 SETTLING_NS = 2_500_000_000

@@ -8,7 +8,6 @@ import numpy as np
 from datamodules.errors import InputError
 from datamodules.faces import Benchmark, Faces
 from datamodules.finder import Finder
-from datamodules.identities import identify
 from datamodules.labels import Labels
 from datamodules.landmarks import LandmarkFiles, with_landmark_files
 from datamodules.listing import list_folder
@@ -75,7 +74,7 @@ def _read(
     groups = [" ".join(cohort) for cohort in zip(ethnicities, genders, strict=True)]
     columns = {"group": groups, "ethnicity": ethnicities, "gender": genders}
     attributes = {name: Labels.from_values(values) for name, values in columns.items()}
-    faces = Faces(listing.images, numbers, identify(groups, people), attributes)
+    faces = Faces(listing.images, numbers, Labels.from_values(people), attributes)
     return Benchmark(with_landmark_files(faces, listing, landmarks_path, aligned))
 
 

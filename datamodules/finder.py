@@ -19,25 +19,29 @@ class Finder:
         self.folders: dict[str, list[int]] = defaultdict(list)
         for folder in np.flatnonzero(listing.counts).tolist():
             self.folders[(listing.root.name, *listing.folders[folder])[-1]].append(folder)
+        self.parents = {
+            folder: self._parent(folder) for named in self.folders.values() for folder in named
+        }
+        self.groups = set(self.parents.values())
         self.files = lru_cache(maxsize=4096)(self._files)
 
     def find(self, parts: Sequence[str], group: str = "") -> int | None:
         """The image's number. `group`, or the rest of the path, decides between namesakes."""
+        hints = self.groups.intersection(part.casefold() for part in (*parts[:-2], group))
         found = {}
         for folder in self.folders.get(parts[-2], ()) if len(parts) > 1 else ():
+            # A namesake in another group must not stand in for an image that is missing.
+            if hints and self.parents[folder] not in hints:
+                continue
             files = self.files(folder)
             if (number := files.get(parts[-1], files.get(_stem(parts[-1])))) is not None:
                 found[folder] = number
-        if len(found) < 2:
-            return next(iter(found.values()), None)
-        hints = {part.casefold() for part in (*parts[:-2], group)}
-        hinted = [number for folder, number in found.items() if self._parent(folder) in hints]
-        if len(hinted) != 1:
+        if len(found) > 1:
             first, second, *_ = map(self.listing.images.name, found.values())
             raise InputError(
                 f"{'/'.join(parts)} may be {first} or {second}. Set root to one copy of the images."
             )
-        return hinted[0]
+        return next(iter(found.values()), None)
 
     def missing(self, name: str) -> str:
         return f"the image {name} is not under {self.listing.root}. Restore it, or check root."
@@ -48,7 +52,8 @@ class Finder:
         return {_stem(name): number for name, number in names.items()} | names
 
     def _parent(self, folder: int) -> str:
-        return self.listing.root.joinpath(*self.listing.folders[folder]).parent.name.casefold()
+        root = self.listing.root
+        return (root.parent.name, root.name, *self.listing.folders[folder])[-2].casefold()
 
 
 def _stem(name: str) -> str:

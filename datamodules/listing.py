@@ -16,19 +16,13 @@ from datamodules.files import one_path
 from datamodules.labels import Indices
 from datamodules.sources import FileImages, Packed
 
+# A format that cannot be decoded is listed too, so that it is reported and not passed over.
 IMAGE_SUFFIXES = (
-    b".jpg",
-    b".jpeg",
-    b".png",
-    b".bmp",
-    b".webp",
-    b".ppm",
-    b".pgm",
-    b".tif",
-    b".tiff",
+    *(b".jpg", b".jpeg", b".jpe", b".jfif", b".jp2", b".png", b".bmp", b".webp", b".gif"),
+    *(b".ppm", b".pgm", b".pnm", b".tif", b".tiff", b".avif", b".heic", b".heif"),
 )
-# What archivers and file browsers leave behind.
-HIDDEN_PREFIXES = (b".", b"__MACOSX", b"@eaDir")
+# What archivers, file browsers and file systems leave behind.
+HIDDEN_PREFIXES = (b".", b"__MACOSX", b"@eaDir", b"lost+found")
 MAX_IMAGES = 50_000_000
 MAX_FOLDERS = 3_000_000
 

@@ -30,6 +30,7 @@ def read_recordio(
     group_codes: Sequence[str] | None = None,
     attribute: str = "group",
     aligned: bool | None = None,
+    numbered_per_group: bool | None = None,
 ) -> Faces:
     """`root` is a `.rec` file or a folder with one. Without `list_path`, all are one group.
 
@@ -42,7 +43,9 @@ def read_recordio(
             raise InputError("group_codes needs the list that holds the codes: add list_path=FILE.")
         identity, group = _numbered(labels), Labels(np.zeros(len(labels), np.int32), ("all",))
     else:
-        identity, group = _read_groups(require_file(list_path), labels, group_codes)
+        identity, group = _read_groups(
+            require_file(list_path), labels, group_codes, numbered_per_group
+        )
     faces = Faces(images, np.arange(len(labels)), identity, {attribute: group})
     return require_alignment(faces, aligned)
 
@@ -54,7 +57,9 @@ def find_records(root: str | Path) -> Path:
     return listing.find_one("train.rec" if listing.find("train.rec") else "*.rec")
 
 
-def _read_groups(path: Path, labels: NDArray, names: Sequence[str] | None) -> tuple[Labels, Labels]:
+def _read_groups(
+    path: Path, labels: NDArray, names: Sequence[str] | None, numbered_per_group: bool | None
+) -> tuple[Labels, Labels]:
     stamps = np.array([cache.stamp(path)])
     runs = cache.remember("groups", path, {"stamps": stamps}, lambda: _read_runs(path))
     run = np.repeat(np.arange(len(runs["lengths"])), runs["lengths"])
@@ -63,17 +68,16 @@ def _read_groups(path: Path, labels: NDArray, names: Sequence[str] | None) -> tu
             f"{path} lists {len(run):,} images, but the .rec file holds {len(labels):,}. "
             "Use the list that came with it, with one line for each image."
         )
-    # A list in another order would silently give people the wrong group.
-    if len(wrong := np.flatnonzero(_first_seen(runs["labels"][run]) != _first_seen(labels))):
+    if len(wrong := _out_of_order(runs["labels"][run], labels)):
         raise InputError(
-            f"{path}, near line {runs['lines'][run[wrong[0]]]}: the identities part differently "
-            "from those in the .rec file. The list must follow the order of the records."
+            f"{path}, near line {runs['lines'][run[wrong[0]]]}: the identities do not fit those "
+            "in the .rec file. The list must follow the order of the records, with their labels."
         )
     groups = _name_groups(path, runs, names)
     folders = runs["folders"].tolist()
     # The folders are MS-Celeb-1M's ids, by which overlap with a benchmark can be counted.
     if all(folders) and _one_label_each(groups, runs):
-        identity = identify(groups, folders).select(run)
+        identity = identify(groups, folders, numbered_per_group).select(run)
     else:
         identity = _numbered(labels)
     return identity, Labels.from_values(groups).select(run)
@@ -124,6 +128,14 @@ def _one_label_each(groups: list[str], runs: cache.Arrays) -> bool:
     """Whether the folders part people as the labels do, apart from a person filed in two groups."""
     rows = set(zip(groups, runs["folders"].tolist(), runs["labels"].tolist(), strict=True))
     return len(rows) == len({row[:2] for row in rows}) == len({row[::2] for row in rows})
+
+
+def _out_of_order(listed: NDArray, stored: NDArray) -> NDArray:
+    """A list in another order would silently give people the wrong group."""
+    if np.ptp(np.unique(stored, return_counts=True)[1]):
+        return np.flatnonzero(_first_seen(listed) != _first_seen(stored))
+    # People with equally many images part alike in any order, so the numbers must agree.
+    return np.flatnonzero(listed - listed.min() != stored - stored.min())
 
 
 def _first_seen(labels: NDArray) -> NDArray:

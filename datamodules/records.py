@@ -82,7 +82,9 @@ class RecordImages:
 
 def open_records(path: Path) -> tuple[RecordImages, NDArray[np.int64]]:
     """The records that hold an image, in order of key, and the identity label of each."""
-    path = require_file(path).absolute()
+    # Not `require_file`, whose limit is for files that are read whole.
+    if not (path := path.absolute()).is_file():
+        raise InputError(f"there is no file {path}. Set root to the .rec file or its folder.")
     index = require_file(path.with_suffix(".idx"))
     stamps = np.array([cache.stamp(path), cache.stamp(index)])
     arrays = cache.remember("records", path, {"stamps": stamps}, lambda: _scan(path, index))

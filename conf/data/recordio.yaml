@@ -5,3 +5,4 @@ list_path: null
 group_codes: null
 attribute: group
 aligned: null
+numbered_per_group: null

@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 import struct
 
 import numpy as np
@@ -53,18 +54,52 @@ def test_an_id_under_two_races_is_one_person_and_never_its_own_impostor(tmp_path
     assert compared(benchmark) == EXPECTED
 
 
-def test_loose_rfw_takes_each_races_landmarks(tmp_path):
-    with pytest.raises(AlignmentError, match="400×400"):
-        read_rfw(rfw(tmp_path, size=400))
+def with_landmarks(root):
     for race in LISTS:
         rows = [
             "\t".join([path.split("/", 2)[2], "0", *point_cells(i)])
             for i, path in enumerate(PATHS)
             if race in path
         ]
-        write_text(tmp_path / f"test/txts/{race}/{race}_lmk.txt", "\n".join(rows))
-    expected = [points(i) for i in range(8)]
-    np.testing.assert_allclose(read_rfw(tmp_path).faces.landmarks, expected, rtol=1e-6)
+        write_text(root / f"test/txts/{race}/{race}_lmk.txt", "\n".join(rows))
+    return root
+
+
+def test_loose_rfw_takes_each_races_landmarks(tmp_path):
+    with pytest.raises(AlignmentError, match="400×400"):
+        read_rfw(rfw(tmp_path, size=400))
+    (tmp_path / "test/data/Asian/m.09").mkdir()
+    landmarks = read_rfw(with_landmarks(tmp_path)).faces.landmarks
+    np.testing.assert_allclose(landmarks, [points(i) for i in range(8)], rtol=1e-6)
+
+
+def test_an_id_under_two_races_never_takes_the_others_landmarks(tmp_path):
+    with_landmarks(rfw(tmp_path, size=200))
+    for path in PATHS[4:6]:
+        (tmp_path / "test" / path).unlink()
+    landmarks = read_rfw(tmp_path, groups=["Asian"]).faces.landmarks
+    np.testing.assert_allclose(landmarks, [points(i) for i in range(4)], rtol=1e-6)
+    shutil.rmtree(tmp_path / "test/data/Indian")
+    with pytest.raises(InputError, match=r"Indian_lmk\.txt and an earlier file give .*Asian"):
+        read_rfw(tmp_path, groups=["Asian"])
+
+
+def test_one_races_landmarks_in_another_order(tmp_path):
+    with_landmarks(rfw(tmp_path, size=200))
+    (tmp_path / "test" / PATHS[7]).unlink()
+    write_text(tmp_path / "test/txts/Indian/Indian_pairs.txt", "m.01\t1\t2")
+    swapped = "\t".join(map(str, points()[:, ::-1].ravel()))
+    rows = [f"{path}\t{swapped}\n" for path in PATHS[4:]]
+    write_text(tmp_path / "test/txts/Indian/Indian_lmk.txt", "".join(rows))
+    with pytest.raises(AlignmentError, match=r"Indian_lmk\.txt do not form a face"):
+        read_rfw(tmp_path)
+
+
+def test_crops_beside_the_landmarks_of_the_loose_photos(tmp_path):
+    # The points' centre, near (76, 92), still lies inside these images.
+    with pytest.raises(AlignmentError, match="reach outside the 104×104 image"):
+        read_rfw(with_landmarks(rfw(tmp_path, size=104)))
+    assert read_rfw(tmp_path, aligned=True).faces.landmarks is None
 
 
 @pytest.mark.parametrize(
@@ -228,3 +263,10 @@ def test_benchmarks_of_one_list_for_each_cohort(tmp_path, read, cohorts, line, l
     (tmp_path / "images" / paths[0]).unlink()
     with pytest.raises(InputError, match=r"txt, line \d: the image person0/a\.jpg"):
         read(tmp_path / "images", tmp_path / "lists")
+
+
+def test_a_folder_in_two_cohorts_lists_is_one_person(tmp_path):
+    write_images(tmp_path, [f"n01/{i}.jpg" for i in range(6)])
+    for i, name in enumerate(DIVEFACE):
+        write_text(tmp_path / name, f"n01/{i}.jpg")
+    assert names(read_diveface(tmp_path).faces.identity) == ["n01"] * 6

@@ -33,6 +33,15 @@ def test_reads_groups_and_people_at_any_depth_past_clutter(root):
         assert names(faces.attributes["gender"]) == ["A", "A", "A", "B"]
 
 
+def test_images_in_rarer_formats_are_not_passed_over(root):
+    (root / "B/cat/2.jfif").write_bytes(encoded(9, suffix=".jpg"))
+    (root / "lost+found").mkdir()
+    assert shades(read_folder(root)) == [0, 1, 2, 3, 9]
+    write_text(root / "B/cat/3.HEIC", "not decodable")
+    with pytest.raises(InputError, match=r"3\.HEIC is not a readable image"):
+        shades(read_folder(root))
+
+
 def test_groups_are_picked_in_any_case(root):
     faces = read_folder(root, groups=["b"])
     assert (shades(faces), faces.group.names) == ([3], ("b",))

@@ -1,4 +1,5 @@
 import logging
+import os
 import pickle
 
 import numpy as np
@@ -11,7 +12,7 @@ from datamodules.errors import InputError
 from datamodules.images import load_images
 from datamodules.recordio import read_recordio
 from datamodules.records import open_records
-from tests.face_files import encoded, names, shades, write_images
+from tests.face_files import encoded, names, shades, write_images, write_text
 from tests.recordio_writer import MAGIC, frame, pack, write_bupt_recordio, write_records
 
 RACES = ["Caucasian", "Indian", "Asian", "African"]
@@ -77,6 +78,7 @@ def test_people_keep_their_numbers_if_the_list_has_no_folder_for_each(root):
     [
         (lambda lines: lines[1:], "lists 15 images, but the .rec file holds 16"),
         (lambda lines: [*lines[1:], lines[0]], "must follow the order of the records"),
+        (lambda lines: [*lines[2:], *lines[:2]], "must follow the order of the records"),
         (lambda lines: [*lines[:-1], lines[-1][:-1] + "4"], "line 16: the code 4 has no name"),
         (lambda lines: [x[:-1] + "0" for x in lines], "the group 'Indian' is empty"),
         (lambda lines: [x[:-2] for x in lines], "line 1: expected"),
@@ -118,3 +120,38 @@ def test_bupt_as_folders(tmp_path):
     paths = [f"images/race_per_7000/{race.lower()}/m.0{race}/1.jpg" for race in RACES]
     faces = read_bupt(write_images(tmp_path, paths), RACES)
     assert names(faces.group) == [RACES[shade] for shade in shades(faces)]
+
+
+def test_a_file_as_large_as_globalfaces(tmp_path):
+    offset = 12 * 2**30
+    with (tmp_path / "train.rec").open("wb") as sparse:
+        sparse.seek(offset)
+        sparse.write(frame(pack(0, encoded(7))))
+    write_text(tmp_path / "train.idx", f"0\t{offset}\n")
+    assert shades(read_recordio(tmp_path)) == [7]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_forked_workers_read_side_by_side(root):
+    source = read_bupt(root, RACES).source
+    expected = [source.read(i) for i in range(16)] * 200
+    child, agrees = os.fork(), False
+    try:
+        agrees = [source.read(i % 16) for i in range(len(expected))] == expected
+    finally:
+        if not child:
+            os._exit(int(not agrees))
+    assert (agrees, os.waitpid(child, 0)[1]) == (True, 0)
+
+
+@pytest.mark.parametrize(("setting", "people"), [(None, 2), (False, 1)])
+def test_a_list_that_numbers_people_in_its_own_way(tmp_path, setting, people):
+    write_records(tmp_path, [(i, pack(label, encoded(i))) for i, label in enumerate([0, 0, 1])])
+    write_text(tmp_path / "train_a.lst", "1/a.jpg\t9\t1\n1/b.jpg\t9\t1\n1/a.jpg\t4\t0\n")
+    faces = read_bupt(tmp_path, ["A", "B"], numbered_per_group=setting)
+    assert (names(faces.group), len(faces.identity.names)) == (["B", "B", "A"], people)
+
+
+def test_landmarks_are_not_passed_over(root):
+    with pytest.raises(InputError, match="landmarks_path is for folders"):
+        read_bupt(root, RACES, landmarks_path="all_lmk.txt")
