@@ -1,6 +1,6 @@
 """Do the audit's intervals hold the truth 95% of the time, and how often is a false gap "shown"?
 
-    python benchmarks/coverage.py [--runs 200] [--seed 0]
+    python benchmarks/coverage.py [--runs 200] [--seed 0] [--rows 6 7]
 
 Scores are sums of normal effects, so each group's true rates are known. Every run draws new
 people and goes through `audit_scores`.
@@ -120,6 +120,11 @@ def run_once(design: Design, seed: list[int], draws: int) -> dict[str, list[bool
         check("EER", group["eer_interval"], ndtr(-distance / 2))
         check("AUC", group["auc_interval"], ndtr(distance / np.sqrt(2)))
         check("d′", group["d_prime_interval"], distance)
+    if design.equal:
+        for key, fair in (("std", 0), ("ser", 1)):
+            check(f"accuracy {key}", audit["accuracy"]["intervals"][key], fair)
+        for key, interval in audit["distribution"]["intervals"].items():
+            check(key, interval, 0 if key.startswith(("ks", "d_prime", "sed")) else 1)
     gaps = [gap for point in audit["operating_points"] for gap in point["gaps"].values()]
     return found | {"gap shown": [any(gap["verdict"] == "shown" for gap in gaps)]}
 
@@ -129,6 +134,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=200, help="for each row")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--draws", type=int, default=AuditSettings.draws)
+    parser.add_argument("--rows", type=int, nargs="+", default=range(8), help="designs, from 0")
     options = parser.parse_args()
     designs = [
         Design(groups, all_pairs, equal)
@@ -136,8 +142,8 @@ def main() -> None:
         for groups in PEOPLE
         for equal in (True, False)
     ]
-    for row, design in enumerate(designs):
-        found = defaultdict(list)
+    for row in options.rows:
+        design, found = designs[row], defaultdict(list)
         for run in range(options.runs):
             for name, held in run_once(design, [options.seed, row, run], options.draws).items():
                 found[name] += held

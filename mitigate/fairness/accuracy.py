@@ -12,7 +12,7 @@ from mitigate.fairness.outcome import accuracy_metrics, comparable
 from mitigate.fairness.resampling import RateDraws
 from mitigate.fairness.schema import Summary
 from mitigate.fairness.survey import Sample
-from mitigate.fairness.values import Floats, summarise
+from mitigate.fairness.values import Floats, equalised, summarise
 
 FOLDS, MAX_FOLDS = 10, 100
 # insightface accepts squared distances below 0, 0.01, … 3.99; these are those limits as cosines.
@@ -121,12 +121,15 @@ def summarise_accuracy(accuracies: Accuracies) -> Summary:
     reasons["mean"] = NO_ACCURACY
     if not np.isnan(comparable(accuracies.own)).any():
         reasons["ser"] = "a group makes no errors, so the ratio has no finite value"
-    draws = None if accuracies.draws is None else metrics(accuracies.draws)
-    return summarise(metrics(accuracies.own), draws, _FAIR, reasons)
+    draws = chance = None
+    if accuracies.draws is not None:
+        draws = metrics(accuracies.draws)
+        chance = metrics(np.minimum(equalised(accuracies.draws, accuracies.own), 1))
+    return summarise(metrics(accuracies.own), draws, chance, _FAIR, reasons)
 
 
 def _folds(genuine: NDArray[np.bool_]) -> Indices:
-    """Ten runs of each kind: LFW's own folds for its list, and sound ones for a sorted file."""
+    """Ten runs of each kind: LFW's own folds for its list, and random ones for a shuffled one."""
     fold = np.empty(len(genuine), dtype=np.intp)
     for kind in (genuine, ~genuine):
         fold[kind] = np.arange(kind.sum()) * FOLDS // kind.sum()

@@ -9,6 +9,7 @@ import numpy as np
 
 from datamodules.errors import InputError
 from datamodules.labels import UNKNOWN, Labels
+from datamodules.spelling import plain_number
 from mitigate.fairness.settings import AuditSettings
 
 MAX_GROUPS = 64
@@ -34,7 +35,7 @@ def choose_groups(
         if name not in available:
             raise InputError(f"no attribute is called {name}. Choose from: {', '.join(available)}.")
     chosen = {
-        name: _binned(name, available[name].compact(), settings.bins.get(name))
+        name: binned(name, available[name].compact(), settings.bins.get(name))
         for name in settings.attributes or available
     }
     faults = {name: fault for name, labels in chosen.items() if (fault := _fault(name, labels))}
@@ -80,12 +81,12 @@ def _recoded(labels: Labels, codes: Sequence[int] | np.ndarray) -> np.ndarray:
 
 def _number(text: str) -> float:
     try:
-        return float(text)
+        return float(plain_number(text))
     except ValueError:
         return math.nan
 
 
-def _binned(name: str, labels: Labels, edges: Sequence[float] | None) -> Labels:
+def binned(name: str, labels: Labels, edges: Sequence[float] | None) -> Labels:
     values = np.array([_number(text) for text in labels.names])
     numeric = np.isfinite(values)
     if edges is None:

@@ -24,6 +24,8 @@ DIRECTION_PAIRS = 20_000
 
 
 def audit_scores(pairs: ScoredPairs, settings: AuditSettings) -> Audit:
+    _check_columns(pairs, settings)
+    pairs = pairs.shuffled(settings.seed)
     grouped, notes = group_scores(pairs, settings)
     if settings.full:
         _check_sense(pairs, grouped)
@@ -45,19 +47,10 @@ def group_scores(
     pairs: ScoredPairs, settings: AuditSettings
 ) -> tuple[dict[str, GroupedPairs], list[str]]:
     """The pairs of each audited attribute, and notes on the attributes that were passed over."""
-    sides = [
-        *(side for both in pairs.attributes.values() for side in both),
-        *(pairs.identities or ()),
-    ]
-    columns = [pairs.genuine, *sides, *([] if pairs.fold is None else [pairs.fold])]
-    if not len(pairs) or any(len(column) != len(pairs) for column in columns):
-        raise InputError(
-            f"{pairs.source}: give at least one pair, and every column for every pair."
-        )
+    _check_columns(pairs, settings)
     score = np.asarray(pairs.score, dtype=np.float64)
-    check_scores(score, settings.score_scale, pairs.source)
     identities = concatenate(*pairs.identities) if pairs.identities else None
-    people = number_people(identities, len(pairs))
+    people = _renumbered(number_people(identities, len(pairs)), settings.seed)
     listed = PairList(score, np.asarray(pairs.genuine, dtype=bool), people, pairs.fold)
     available = {name: concatenate(*both) for name, both in pairs.attributes.items()}
     chosen, notes = choose_groups(available, settings)
@@ -88,6 +81,22 @@ def check_scores(score: Floats, scale: str, source: str) -> None:
             f"{source}: scores from {score.min():g} to {score.max():g} are not probabilities. "
             "Set score_scale to similarity or logit."
         )
+
+
+def _renumbered(people: Indices, seed: int) -> Indices:
+    """Resampling bundles people and breaks ties by number, so numbers must not follow the scores.
+
+    They do in a sorted file, and in one whose people were numbered after sorting.
+    """
+    return np.random.default_rng([seed, 5]).permutation(people.max() + 1)[people]
+
+
+def _check_columns(pairs: ScoredPairs, settings: AuditSettings) -> None:
+    if not len(pairs) or any(len(column) != len(pairs) for column in pairs.label_columns()):
+        raise InputError(
+            f"{pairs.source}: give at least one pair, and every column for every pair."
+        )
+    check_scores(np.asarray(pairs.score, dtype=np.float64), settings.score_scale, pairs.source)
 
 
 def _check_sense(pairs: ScoredPairs, grouped: dict[str, GroupedPairs]) -> None:

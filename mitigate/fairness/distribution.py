@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -15,10 +16,12 @@ from mitigate.fairness.schema import Summary
 from mitigate.fairness.separation import Separation, Shape, d_prime
 from mitigate.fairness.survey import Distribution
 from mitigate.fairness.thresholds import allowed_errors
-from mitigate.fairness.values import Floats, divide, summarise
+from mitigate.fairness.values import Floats, divide, equalised, summarise
 
 FDR_AUC_TARGETS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
 CEI_TAIL_SHARE, CEI_TAIL_WEIGHT = 0.05, 0.8
+# A bin that is empty in a group stays empty in its draws, so these understate a chance divergence.
+CHANCE_DIVERGENCE = 1.5
 
 _SCORES = ("genuine", "impostor")
 _INDICES = {
@@ -60,7 +63,7 @@ def summarise_distributions(
     groups = list(separations)
     if len(groups) < 2:
         reasons = dict.fromkeys(METRICS, "fewer than two groups have both kinds of pair")
-        return summarise(dict.fromkeys(METRICS, np.asarray(np.nan)), None, _FAIR, reasons)
+        return summarise(dict.fromkeys(METRICS, np.asarray(np.nan)), None, None, _FAIR, reasons)
     estimates, drawn = zip(*separations.values(), strict=True)
     sides = bootstrap.genuine, bootstrap.impostor
     genuine, impostor = ([side.distributions[group] for group in groups] for side in sides)
@@ -75,32 +78,49 @@ def summarise_distributions(
         fnmr, fmr = (side.rates(bootstrap.anchor(threshold), position) for side in sides)
         return fmr[:, groups], fnmr[:, groups]
 
+    def chance_rates(threshold: float, drawn: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        fmr, fnmr = np.maximum(list(map(equalised, drawn, rates(threshold))), 0)
+        return fmr, fnmr
+
     even = np.searchsorted(bootstrap.edges, bootstrap.even_edges[1:-1])
     span = float(np.ptp(bootstrap.even_edges))
-    values, draws = (_shape_metrics(one, sizes, even, span) for one in (estimates, drawn))
+    values, draws, chance = (
+        _shape_metrics(one, sizes, even, span)
+        for one in (estimates, drawn, _equalised(drawn, estimates))
+    )
+    for key in (key for key in chance if key.startswith(("dfi", "cei"))):
+        chance[key] = 1 - CHANCE_DIVERGENCE * (1 - chance[key])
     for kind, scores in zip(_SCORES, (genuine, impostor), strict=True):
         exact = largest_ks_distance(scores)
-        draws[f"ks_{kind}"] += exact - values[f"ks_{kind}"]
+        for coarse in (draws, chance):
+            coarse[f"ks_{kind}"] += exact - values[f"ks_{kind}"]
         values[f"ks_{kind}"] = np.asarray(exact)
 
     threshold = float(np.mean([one.eer_threshold for one in estimates]))
     position = bootstrap.position(np.mean([one.eer_threshold for one in drawn], axis=0))
     values |= error_differences(*rates(threshold), sizes)
-    draws |= error_differences(*drawn_rates(threshold, position), sizes)
+    at_eer = drawn_rates(threshold, position)
+    draws |= error_differences(*at_eer, sizes)
+    chance |= error_differences(*chance_rates(threshold, at_eer), sizes)
 
     targets = [target for target in FDR_AUC_TARGETS if allowed_errors(target, sizes[1].sum())]
     values["fdr_auc"] = values["fdr_auc_lowest_fmr"] = np.asarray(np.nan)
     if len(targets) > 1:
         thresholds = [_pooled_threshold(impostor, target) for target in targets]
         moved = [drawn_rates(one, bootstrap.refit(groups, one)) for one in thresholds]
-        for into, found in ((values, map(rates, thresholds)), (draws, moved)):
+        for into, found in (
+            (values, map(rates, thresholds)),
+            (draws, moved),
+            (chance, map(chance_rates, thresholds, moved)),
+        ):
             into["fdr_auc"] = fdr_auc([blended_metrics(*both, weight)["fdr"] for both in found])
         values["fdr_auc_lowest_fmr"] = np.asarray(targets[-1])
 
     reasons = {
         key: why for key in METRICS for start, why in _REASONS.items() if key.startswith(start)
     }
-    summary = summarise({key: values[key] for key in METRICS}, draws, _FAIR, reasons, _FALLING)
+    values = {key: values[key] for key in METRICS}
+    summary = summarise(values, draws, chance, _FAIR, reasons, _FALLING)
     resampled = (side.by_pair[group] for side in sides for group in groups)
     if any(one and one.people < MIN_PEOPLE for one in resampled):
         summary["intervals"] = dict.fromkeys(summary["intervals"])
@@ -143,6 +163,27 @@ def _pooled_threshold(impostors: Sequence[Distribution], target: float) -> float
         return sum(counts) <= allowed
 
     return math.nextafter(candidates[bisect_left(candidates, True, key=meets) - 1], math.inf)
+
+
+def _equalised(drawn: Sequence[Separation], estimates: Sequence[Separation]) -> list[Separation]:
+    """The draws of groups that share their mean distributions, each with its own noise."""
+
+    def shapes(kind: str) -> list[Shape]:
+        moved = []
+        for part in ("accepted", "mean", "std"):
+            draws, exact = (
+                np.stack([getattr(getattr(one, kind), part) for one in groups], axis=-1)
+                for groups in (drawn, estimates)
+            )
+            moved.append(
+                np.moveaxis(equalised(draws, exact[..., None, :].astype(draws.dtype)), -1, 0)
+            )
+        return [Shape(*parts) for parts in zip(*moved, strict=True)]
+
+    return [
+        replace(one, genuine=genuine, impostor=impostor)
+        for one, genuine, impostor in zip(drawn, *map(shapes, _SCORES), strict=True)
+    ]
 
 
 def _shape_metrics(

@@ -52,19 +52,20 @@ def describe_gap(
 
 def attribute_finding(name: str, attribute: AttributeAudit) -> str:
     groups, points = attribute["groups"], attribute["operating_points"]
+    by = "" if name == "group" else f" by {name}"
     if len(groups) < 2:
-        return f"The only group by {name} is {next(iter(groups))}, so there is no gap to measure."
+        return f"There is no gap{by} to measure: the data has one group, {next(iter(groups))}."
     if all(point["threshold"] is None for point in points):
-        return f"No gap by {name} could be measured: {points[0]['undefined']['threshold']}."
+        return f"No gap{by} could be measured: {points[0]['undefined']['threshold']}."
     if (strongest := _strongest(attribute)) is None:
-        return f"Gaps by {name} were not tested against noise."
+        return f"Gaps{by} were not tested against noise."
     gap, kind, point = strongest
     if (headline := gap["headline"]) is None:
-        return f"The groups by {name} are too small to compare, so no gap is shown or ruled out."
+        return f"The groups{by} are too small to compare, so no gap is shown or ruled out."
     named = next(iter(groups.values()))["people"] is not None
     contrast = f"at {_where(point)}, {_contrast(headline, kind, named)}"
     if gap["verdict"] != "shown":
-        return f"No gap by {name} is distinguishable from noise, though one may exist: {contrast}."
+        return f"No gap{by} is distinguishable from noise, though one may exist: {contrast}."
     # Comparisons start with the highest rate, which may be that of a group too small to judge.
     highest = headline["worse"] == gap["comparisons"][0]["worse"]
     served = "worst served" if highest else f"worse served than {headline['better']}"
@@ -101,6 +102,11 @@ def group_notes(groups: Mapping[str, Group], points: Sequence[OperatingPoint]) -
             )
     for point in points:
         rates = point["groups"].items()
+        if (both := (point["pooled"]["fmr"], point["pooled"]["fnmr"])) in ((0, 1), (1, 0)):
+            notes.append(
+                f"At {_where(point)}, every pair is {'accepted' if both[0] else 'rejected'}, so "
+                "the groups cannot differ. Check the threshold against the scores."
+            )
         if point["threshold"] is None:
             notes.append(f"No figures at {_where(point)}: {point['undefined']['threshold']}.")
         elif lacking := [name for name, one in rates if None in (one["fmr"], one["fnmr"])]:

@@ -18,6 +18,7 @@ from mitigate.fairness.values import (
     explain,
     finite,
     finite_list,
+    group_mean,
     interval,
 )
 
@@ -118,9 +119,19 @@ def add_by_person(result: OperatingPoint, found: ByPerson | None, draws: PointDr
 def add_fairness_intervals(
     result: OperatingPoint, point: Point, draws: PointDraws, gaps: Gaps, fmr_weight: float
 ) -> None:
-    """A metric's interval reaches its fair value unless a gap in its rates is shown."""
+    """A metric's interval also covers what it would be if every gap not shown were absent."""
     fmr = np.where(np.isnan(point.fmr), np.nan, draws.fmr.rates)
     shown = {"fmr": gaps["fmr"]["verdict"] == "shown", "fnmr": gaps["fnmr"]["verdict"] == "shown"}
+
+    def proven_metrics(fmr: Floats, fnmr: Floats) -> dict[str, Floats]:
+        fmr, fnmr = (
+            rates if shown[kind] else np.where(np.isnan(rates), np.nan, group_mean(rates))
+            for kind, rates in (("fmr", fmr), ("fnmr", fnmr))
+        )
+        return outcome_metrics(fmr, fnmr, point.target, fmr_weight)
+
+    proven = proven_metrics(point.fmr, point.fnmr)
+    proven_draws = proven_metrics(fmr, draws.fnmr.rates)
     for key, drawn in outcome_metrics(fmr, draws.fnmr.rates, point.target, fmr_weight).items():
         value = result["fairness"][key]
         if value is None:
@@ -130,6 +141,10 @@ def add_fairness_intervals(
             unproven = not any(map(shown.get, rates_used(key)))
             unproven &= key != "mape" or point.policy != "global"
             bounds = disparity_interval(drawn, value, FAIR[key], key == "fdr", unproven)
+            if bounds and len(rates_used(key)) == 2 and sum(shown.values()) == 1:
+                part = disparity_interval(proven_draws[key], proven[key], FAIR[key], key == "fdr")
+                end, fairer = (1, max) if key == "fdr" else (0, min)
+                bounds[end] = fairer(one[end] or 0 for one in (bounds, part or bounds))
         else:
             bounds = interval(drawn, value)
         result["fairness_intervals"][key] = bounds

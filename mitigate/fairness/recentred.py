@@ -9,13 +9,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from datamodules.labels import Indices
-from mitigate.fairness.outcome import outcome_metrics
+from mitigate.fairness.outcome import FAIR, outcome_metrics
 from mitigate.fairness.replicates import Bootstrap
 from mitigate.fairness.resampling import first_at_or_below, interpolate
 from mitigate.fairness.schema import Recentred
 from mitigate.fairness.survey import Sample
 from mitigate.fairness.thresholds import Point
-from mitigate.fairness.values import Floats, divide, explain, finite, interval
+from mitigate.fairness.values import Floats, disparity_interval, divide, explain, finite, interval
 
 DRAWS = 200
 CHUNK = 2048
@@ -57,7 +57,9 @@ class ImageBootstrap:
             for by, estimate in ((self.fmr_by_person, fmr), (self.fnmr_by_person, fnmr))
         ]
         estimates, draws = self._metrics(fmr, fnmr), self._metrics(*drawn)
-        return {key: _recentre(float(estimates[key]), draws[key]) for key in estimates}
+        return {
+            key: _recentre(float(estimates[key]), draws[key], FAIR.get(key)) for key in estimates
+        }
 
     def _metrics(self, fmr: Floats, fnmr: Floats) -> dict[str, Floats]:
         metrics = outcome_metrics(fmr, fnmr)
@@ -124,7 +126,7 @@ def _rejected(sample: Sample, edges: Floats, counts: Floats) -> Floats:
     return divide(np.cumsum(sums[:-1], axis=0), weight.sum())
 
 
-def _recentre(estimate: float, draws: Floats) -> Recentred:
+def _recentre(estimate: float, draws: Floats, fair: float | None) -> Recentred:
     result: Recentred = {
         "value": finite(estimate),
         "interval": None,
@@ -133,7 +135,11 @@ def _recentre(estimate: float, draws: Floats) -> Recentred:
     }
     if result["value"] and np.isfinite(draws).all() and np.ptp(draws) > 0:
         moved = draws[1:] - draws[0]
-        result["interval"] = interval(np.maximum(estimate + moved, 0), estimate)
+        centred = np.maximum(estimate + moved, 0)
+        if fair is None:
+            result["interval"] = interval(np.minimum(centred, 1), estimate)
+        else:
+            result["interval"] = disparity_interval(centred, estimate, fair, falls=False)
         result["normalised_uncertainty"] = float(moved.std() / estimate)
     few = "too few errors: some draws of images leave a group with none"
     reasons = {"value": "it needs two groups with errors", "interval": few}

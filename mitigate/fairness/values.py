@@ -62,16 +62,37 @@ def disparity_interval(
     return [min(float(low), value), finite(high)]
 
 
+def group_mean(values: Floats) -> Floats:
+    """Over those groups, along the last axis, that have a value."""
+    present = ~np.isnan(values)
+    return divide(np.nansum(values, axis=-1, keepdims=True), present.sum(axis=-1, keepdims=True))
+
+
+def equalised(draws: Floats, estimates: Floats) -> Floats:
+    """The draws that equal groups would give: each group's noise, about the groups' mean."""
+    return draws - estimates + group_mean(estimates)
+
+
 def summarise(
     values: Mapping[str, Floats],
     draws: Mapping[str, Floats] | None,
+    chance: Mapping[str, Floats] | None,
     fair: Mapping[str, float],
     reasons: Mapping[str, str],
     falling: Container[str] = (),
 ) -> Summary:
-    """`reasons` holds, for every key that can be undefined, why."""
+    """`chance` holds draws for equal groups: a disparity that they reach may be none at all.
+
+    `reasons` holds, for every key that can be undefined, why.
+    """
+
+    def within_chance(key: str) -> bool:
+        assert chance is not None
+        smaller = np.abs(chance[key] - fair[key]) < np.abs(values[key] - fair[key])
+        return bool(smaller.mean() < 1 - TAIL)
+
     intervals = {
-        key: disparity_interval(drawn, values[key], fair[key], key in falling)
+        key: disparity_interval(drawn, values[key], fair[key], key in falling, within_chance(key))
         if key in fair
         else interval(drawn, values[key])
         for key, drawn in (draws or {}).items()

@@ -29,11 +29,10 @@ def test_cosines_follow_the_lfw_protocol(scored):
     genuine = np.tile(np.arange(60) < 30, 10)
     cosine = rng.normal(0.1 + 0.3 * genuine, 0.13)
     pairs = replace(scored({"a": (cosine[:1], cosine[1:])}), genuine=genuine)
-    for listed in (pairs, replace(pairs, fold=np.arange(600) // 60 + 1)):
-        found = groups(listed)["a"]
-        assert (found["accuracy"], found["accuracy_fold_std"]) == pytest.approx(
-            lfw_protocol(cosine, genuine)
-        )
+    found = groups(replace(pairs, fold=np.arange(600) // 60 + 1))["a"]
+    assert (found["accuracy"], found["accuracy_fold_std"]) == pytest.approx(
+        lfw_protocol(cosine, genuine)
+    )
 
 
 @given(st.lists(st.tuples(st.integers(-9, 9), st.booleans()), min_size=6, max_size=40))

@@ -59,7 +59,7 @@ def test_one_group_has_rates_but_no_gap(normal_scores):
     assert point["groups"]["a"]["fmr"] == 0.01
     assert point["fairness"]["fdr"] is None
     assert "fewer than two groups" in point["undefined"]["fairness/fdr"]
-    assert "only group" in audit["finding"]
+    assert "has one group" in audit["finding"]
 
 
 @pytest.mark.parametrize(
@@ -105,6 +105,32 @@ def test_faulty_pairs_are_refused(normal_scores, change, message):
 def test_faulty_settings_are_refused(normal_scores, fault, message):
     with pytest.raises(InputError, match=message):
         audit_scores(normal_scores({"a": 0}), AuditSettings(**fault))
+
+
+@pytest.mark.parametrize(("threshold", "word"), [(5, "rejected"), (-5, "accepted")])
+def test_a_threshold_beyond_all_scores_is_pointed_out(normal_scores, threshold, word):
+    chosen = AuditSettings(threshold=threshold, fmr=[], full=False)
+    audit = audit_scores(normal_scores({"a": 0, "b": 0}), chosen)
+    assert f"every pair is {word}" in audit["attributes"]["group"]["notes"][0]
+
+
+def test_ages_with_decimal_commas_are_binned():
+    ages = Labels.from_values([f"{age},5" for age in range(20, 40)])
+    chosen, _ = choose_groups({"age": ages}, AuditSettings(bins={"age": [25]}))
+    assert chosen["age"].counts().tolist() == [5, 15]
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_the_order_of_rows_changes_nothing(by_people, named):
+    rng = np.random.default_rng(0)
+    people = rng.integers(40, size=(600, 2))
+    people[::2, 1] = people[::2, 0]
+    rows = [(round(rng.normal(2 * (a == b)), 1), a, b, "xy"[a % 2]) for a, b in people]
+    as_given, by_score = (
+        audit_scores(pairs if named else replace(pairs, identities=None), QUICK)
+        for pairs in map(by_people, (rows, sorted(rows)))
+    )
+    assert as_given == by_score
 
 
 def test_bins_and_intersections():

@@ -5,6 +5,7 @@ import gzip
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_curve
 
 from datamodules.labels import Labels
 from mitigate.fairness.audit import audit_scores
@@ -129,6 +130,34 @@ def test_rfw_global34(real_data):
     point = first_point(read(real_data / "rfw-scores/global34.csv"), threshold=0.39758288860321045)
     found = [point["fairness"][key] for key in ("ir", "garbe", "ser")]
     assert found == pytest.approx([4.893292, 0.251270, 1.296053], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bfw-distances.csv.gz",
+        *(f"rfw-scores/{data}{depth}.csv" for data in ("balanced", "global") for depth in (34, 50)),
+    ],
+)
+def test_real_scores_get_the_best_accuracy_and_binomial_intervals(real_data, check_audit, name):
+    pairs = read(real_data / name)
+    audit = audit_scores(pairs, AuditSettings(fmr=[1e-2], draws=400))
+    check_audit(audit)
+    groups, (labels, _) = audit["attributes"]["group"]["groups"], pairs.attributes["group"]
+    rates = audit["attributes"]["group"]["operating_points"][0]["groups"]
+    for code, (group, found) in enumerate(groups.items()):
+        genuine, rows = found["genuine"], labels.codes == code
+        fmr, tmr, _ = roc_curve(pairs.genuine[rows], pairs.score[rows])
+        best = (tmr * genuine + (1 - fmr) * found["impostor"]).max() / rows.sum()
+        assert best - 0.005 < found["accuracy"] <= best + 0.001
+        found = found | rates[group]
+        trials = {"accuracy": rows.sum(), "eer": rows.sum(), "fmr": found["impostor"]}
+        for key, count in (trials | {"fnmr": genuine}).items():
+            binomial = 3.92 * np.sqrt(found[key] * (1 - found[key]) / count)
+            # Refitting the threshold narrows an FMR's interval, and widens an FNMR's.
+            assert 0.4 < np.ptp(found[f"{key}_interval"]) / binomial < 2.5, (group, key)
+        assert np.ptp(found["auc_interval"]) < 0.02
+        assert np.ptp(found["d_prime_interval"]) < 0.3
 
 
 def test_bfw_distances(real_data):

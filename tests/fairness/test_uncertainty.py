@@ -141,6 +141,38 @@ def test_draws_of_two_models_are_paired(normal_scores):
     assert (base - fnmr(pairs.score + noise, 0)).std() < (base - fnmr(pairs.score, 1)).std() / 3
 
 
+def test_people_numbered_by_their_scores_get_binomial_intervals(by_people):
+    impostors = [(-i, f"{i:05}", f"{i:05}b", "a") for i in range(10_000)]
+    found = point(by_people([*impostors, (1, "x", "x", "a")]), threshold=-19.5, fmr=[])
+    exact = binomtest(20, 10_000).proportion_ci()
+    assert found["groups"]["a"]["fmr_interval"] == pytest.approx(exact, rel=0.15)
+
+
+def test_a_blended_metric_claims_no_more_than_the_gaps_that_are_shown(by_people):
+    rows = crowd("a", failing=6) + crowd("b", failing=2)
+    rows += [(1, f"a{i}", f"a{i + 2}", "a") for i in range(38)]
+    rows += [(1 - 2 * (i > 3), f"b{i}", f"b{i + 2}", "b") for i in range(38)]
+    found = point(by_people(rows), threshold=0.5, fmr=[])
+    assert [gap["verdict"] == "shown" for gap in found["gaps"].values()] == [True, False]
+    bounds = found["fairness_intervals"]
+    assert bounds["garbe"][0] == pytest.approx(bounds["gini_fmr"][0] / 2)
+    assert bounds["ir"][0] <= bounds["fmr_ratio"][0] ** 0.5 + 1e-9
+
+
+def test_intervals_of_accuracy_and_distributions_hold_the_fair_value_of_equal_groups(normal_scores):
+    held = []
+    for seed in range(6):
+        pairs = normal_scores(dict.fromkeys("abcdefgh", 0.15), 400, 400, seed)
+        found = audit_scores(pairs, AuditSettings(draws=200))["attributes"]["group"]
+        bounds = found["accuracy"]["intervals"] | found["distribution"]["intervals"]
+        held += [bounds[key][0] == 0 for key in ("std", "ks_genuine", "ks_impostor", "sed_mean")]
+        held += [bounds["ser"][0] == 1, bounds["fdr_auc"][1] == 1]
+    assert np.mean(held) > 0.85
+    unequal = audit_scores(normal_scores({"a": 0, "b": 0.2}), AuditSettings(draws=200))
+    assert unequal["attributes"]["group"]["accuracy"]["intervals"]["std"][0] > 0
+    assert unequal["attributes"]["group"]["distribution"]["intervals"]["dfi"][1] < 1
+
+
 def test_a_short_simulation_keeps_coverage_and_false_alarms():
     simulation = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/coverage.py"))
     design = simulation["Design"](groups=4, all_pairs=False, equal=True)

@@ -77,6 +77,8 @@ def pick(entry, *keys):
 def test_blocks_give_what_a_list_of_all_pairs_gives(monkeypatch, policy):
     monkeypatch.setattr(all_pairs, "ROWS", 16)
     monkeypatch.setattr(all_pairs, "COLUMNS", 23)
+    # Equal numbers give the people of both audits equal weights.
+    monkeypatch.setattr("mitigate.fairness.audit._renumbered", lambda people, seed: people)
     faces = make_faces()
     reference = "b" if policy == "reference" else None
     settings = replace(QUICK, policy=policy, reference_group=reference, threshold=0.1)
@@ -281,6 +283,9 @@ def test_lfw_counts_and_a_gap_that_one_man_makes(real_data):
     assert point["gaps"]["fnmr"]["verdict"] == "not distinguishable from noise"
     assert point["gaps"]["fmr"]["verdict"] == "shown"
     assert any("one person supplies 60%" in note for note in audit["notes"])
+    assert point["recentred"]["max_geomean_fnmr"]["interval"][0] == 1
+    assert point["fairness_intervals"]["fdr"][1] > 0.999
+    assert None not in [end for ends in audit["distribution"]["intervals"].values() for end in ends]
 
 
 def test_london_labels_by_ethnicity_and_gender_support_no_claim_about_tiny_groups(real_data):
