@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import re
-from dataclasses import fields
+from collections.abc import Collection
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from mitigate.auditing import audit_embedding_file, audit_model, audit_score_fil
 from mitigate.commands.config import Settings, build_all
 from mitigate.fairness.schema import Audit
 from mitigate.fairness.settings import AuditSettings
-from mitigate.report.audit import write_audits
+from mitigate.report.audit import is_audit_report, write_audits
 from mitigate.report.audit_terminal import print_audit
 
 INPUTS = ("scores", "embeddings", "model")
@@ -27,6 +28,8 @@ def run(settings: Settings) -> None:
     audit_settings = _audit_settings(settings)
     parent = Path(settings["out"] or DEFAULT_PARENT)
     _require_writable(parent)
+    if settings["out"]:
+        _require_replaceable(parent, settings.get("benchmark") or ())
     audits = _audit(kind, paths, audit_settings, settings)
     subject = ", ".join(Path(path).resolve().name for path in paths)
     if chosen := settings["columns"]["score"] or settings["columns"]["distance"]:
@@ -34,9 +37,11 @@ def run(settings: Settings) -> None:
     named = kind == "model" or len(audits) > 1
     headings = {name: f"{subject}: {name}" if named else subject for name in audits}
     folder = parent if settings["out"] else parent / _folder_name(subject, audits)
-    write_audits(audits, headings, folder)
-    record = {"format": SETTINGS_FORMAT, "settings": settings}
+    _require_replaceable(folder, audits)
+    # The settings go first, as they mark the folder as an audit's.
+    record = {"format": SETTINGS_FORMAT, "command": "audit", "settings": settings}
     write_text(folder / "settings.json", json.dumps(record, indent=1) + "\n")
+    write_audits(audits, headings, folder)
     for name, audit in audits.items():
         print_audit(audit, headings[name])
     print(f"\nReport: {folder / 'report.html'}")
@@ -88,7 +93,7 @@ def _audit(
         return {kind: audit_embedding_file(paths[0], audit_settings, columns, device)}
     pixels = PixelFormat(**_given(settings, "onnx"))
     encoder, image_size = open_model(paths[0], settings["image_size"], pixels)
-    embedding = embed_settings(settings, image_size)
+    embedding = replace(embed_settings(settings, image_size), progress=True)
     return audit_model(encoder, build_all(settings["benchmark"]), audit_settings, embedding)
 
 
@@ -97,6 +102,22 @@ def _require_writable(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"cannot write in {nearest}. Choose another folder with out=DIR.")
+
+
+def _require_replaceable(folder: Path, audits: Collection[str]) -> None:
+    """Only an earlier `mitigate audit`'s files are replaced: a run's have the same names."""
+    folders = [folder, *(folder / name for name in audits if len(audits) > 1)]
+    files = [one / name for one in folders for name in ("report.html", "audit.json")]
+    try:
+        ours = json.loads((folder / "settings.json").read_bytes())["command"] == "audit"
+    except (OSError, ValueError, KeyError, TypeError):
+        ours = False
+    for path in (*files, folder / "settings.json"):
+        if path.exists() and not (ours and (path.suffix != ".html" or is_audit_report(path))):
+            raise InputError(
+                f"{path} was not written by mitigate audit, and would be replaced. "
+                "Choose another folder with out=DIR."
+            )
 
 
 def _folder_name(subject: str, audits: dict[str, Audit]) -> str:

@@ -1,7 +1,7 @@
 """`mitigate inspect`: check data sets, and fail if a job on them would."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from datamodules.errors import AlignmentError, InputError
@@ -10,6 +10,7 @@ from datamodules.files import write_text
 from datamodules.inspection import inspect
 from datamodules.overlap import shared_people
 from mitigate.commands.config import Settings, build
+from mitigate.fairness.attributes import binned
 from mitigate.report.inspection import print_inspection, print_overlap, print_problems
 
 FORMAT = 1
@@ -30,6 +31,8 @@ def run(settings: Settings) -> None:
     for name, entry in entries.items():
         if (data := _read(entry, problems)) is None:
             continue
+        if isinstance(data, Benchmark):
+            data = _as_audited(data)
         faces[name] = data.faces if isinstance(data, Benchmark) else data
         inspections[name] = inspect(data, settings["max_images"], settings["threads"])
         problems += inspections[name].unusable
@@ -46,6 +49,13 @@ def run(settings: Settings) -> None:
     if problems:
         print_problems(problems)
         raise InputError(f"{len(problems):,} problems would stop a job.")
+
+
+def _as_audited(benchmark: Benchmark) -> Benchmark:
+    """With numbers such as ages in an audit's default bins, which decide the lowest FMR."""
+    labels = benchmark.faces.attributes
+    attributes = {name: binned(name, labels[name].compact(), None) for name in labels}
+    return replace(benchmark, faces=replace(benchmark.faces, attributes=attributes))
 
 
 def _read(entry: Settings, problems: list[str]) -> Faces | Benchmark | None:

@@ -48,10 +48,16 @@ def write_audits(audits: Mapping[str, Audit], headings: Mapping[str, str], folde
         (name,) = audits
         write_audit(audits[name], folder, headings[name])
         return
+    # An earlier, single audit's figures must not lie beside this report.
+    (folder / "audit.json").unlink(missing_ok=True)
     sections = [write_audit(audits[name], folder / name, headings[name]) for name in audits]
     findings = {headings[name]: audit_finding(audits[name]) for name in audits}
     overview = render("audit_overview.html", findings=findings)
     write_page(folder / "report.html", TITLE, [overview, *sections])
+
+
+def is_audit_report(path: Path) -> bool:
+    return path.is_file() and f"<title>{TITLE}</title>".encode() in path.read_bytes()
 
 
 def _picture(figure: Figure, alt: str) -> Markup:

@@ -209,6 +209,8 @@ def _with_pooled(point: OperatingPoint) -> list[tuple[str, Rates]]:
 
 def _rate(rates: Rates, key: str, errors: int | None, pairs: int) -> Cell:
     shown = cell(rates, key, percent, _share(errors or 0, pairs))
+    if shown.text == UNDEFINED and (bounds := rates["fmr_interval"]) and key == "fmr":
+        return replace(shown, counts=f"{_share(0, pairs)} {span(bounds, percent)}")
     return replace(shown, text=shown.text + IMPRECISE) if key in rates["imprecise"] else shown
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
+from tqdm import tqdm
 
 from datamodules.batches import Batch, load_batches, network_input
 from datamodules.errors import InputError
@@ -21,13 +22,17 @@ Observer = Callable[[Batch, Tensor, Tensor, bool], None]
 
 @dataclass(frozen=True)
 class EmbedSettings:
-    """`bfloat16` applies inside the network only, and is for monitoring, not for final figures."""
+    """
+    bfloat16: applies inside the network only, and is for monitoring, not for final figures.
+    progress: show a bar, on a terminal.
+    """
 
     image_size: int
     device: torch.device
     batch_size: int = 64
     workers: int = 0
     bfloat16: bool = False
+    progress: bool = False
 
 
 @contextmanager
@@ -63,7 +68,9 @@ def embed(
     batch_rows = np.split(np.arange(len(faces)), starts)
     own = [batch_rows[i] for i in np.array_split(range(len(batch_rows)), world_size())[rank()]]
     parts = []
-    with evaluating(encoder, settings):
+    hidden = None if settings.progress else True
+    bar = tqdm(total=sum(map(len, own)), unit=" faces", leave=False, delay=1, disable=hidden)
+    with evaluating(encoder, settings), bar:
         for batch in load_batches(faces, own, settings.image_size, settings.workers):
             images = network_input(batch.image.to(settings.device, non_blocking=True))
             views = []
@@ -72,6 +79,7 @@ def embed(
                 if observer is not None:
                     observer(batch, inputs, views[-1], mirrored)
             parts.append(views[0] + views[1])
+            bar.update(len(images))
     shards = gather_objects(torch.cat(parts).cpu() if parts else None)
     embeddings = torch.cat([shard for shard in shards if shard is not None])
     if len(broken := (~embeddings.isfinite().all(dim=1)).nonzero()):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from mitigate.commands.main import main
 from mitigate.models.encoder import EncoderSpec
@@ -101,6 +102,34 @@ def test_the_default_folder_is_shared_only_by_equal_audits(scores):
     file = Path("scores (1).csv")
     file.write_bytes(file.read_bytes() + b"\n0.1,1,007,20")
     assert folders() == 3
+
+
+@pytest.mark.parametrize("name", ["report.html", "audit.json", "settings.json"])
+def test_out_replaces_no_file_of_another_command(scores, capsys, name):
+    Path("run").mkdir()
+    Path("run", name).write_text("[]")
+    assert main(["audit", "scores=scores (1).csv", "out=run"]) == 1
+    assert "was not written by mitigate audit" in capsys.readouterr().err
+    assert {path.name: path.read_text() for path in Path("run").iterdir()} == {name: "[]"}
+
+
+def test_out_replaces_an_earlier_audit(scores):
+    assert audit("scores=scores (1).csv", *QUICK) != audit(
+        "scores=scores (1).csv", *QUICK, "seed=1"
+    )
+
+
+def test_insightface_weights_are_audited():
+    torch.manual_seed(0)
+    torch.save(build_encoder(EncoderSpec("iresnet18", embedding_size=8)).state_dict(), "r18.pth")
+    rows = ["path,identity,gender"]
+    for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(4, 112, 112, 3))):
+        Image.fromarray(pixels.astype(np.uint8)).save(f"{number}.png")
+        rows.append(f"{number}.png,{number // 2},f")
+    Path("faces.csv").write_text("\n".join(rows))
+    result = audit("model=r18.pth", "benchmark=manifest", "benchmark.manifest.path=faces.csv")
+    group = result["attributes"]["gender"]["groups"]["f"]
+    assert (group["genuine"], group["impostor"]) == (2, 4)
 
 
 def test_bfws_table_gets_an_audit_for_each_matcher(scores):

@@ -65,3 +65,13 @@ def test_every_config_reaches_its_reader_and_names_a_wrong_path(group, name, cap
 def test_nothing_to_inspect(capsys):
     assert main(["inspect"]) == 1
     assert "name something to check" in capsys.readouterr().err
+
+
+def test_ages_are_counted_in_the_bins_that_an_audit_uses(tmp_path):
+    rows = [f"{age}.png,{age},{age}" for age in range(20, 32)]
+    root = write_images(tmp_path / "faces", [row.split(",")[0] for row in rows])
+    (root / "faces.csv").write_text("\n".join(["path,identity,age", *rows]))
+    words = [f"benchmark.manifest.path={root}/faces.csv", "benchmark.manifest.aligned=true"]
+    _, record = inspect(tmp_path, "benchmark=manifest", *words)
+    groups = record["sets"]["manifest"]["attributes"]["age"]["groups"]
+    assert [counts["impostor"] for counts in groups.values()] == [3, 3, 3, 3]

@@ -122,3 +122,7 @@ def test_synthetic_data_is_labelled(awkward):
 @given(st.floats(1e-12, 1e12))
 def test_numbers_keep_three_digits(value):
     assert float(number(value).replace(",", "")) == pytest.approx(value, rel=0.0051, abs=0)
+
+
+def test_an_unresolved_fmr_still_shows_its_count_and_bound():
+    assert re.search(r"0 of 200 \[0, [\d.]+\]", printed(audit_of(("a", "b", "c"), fmr=[0.002])))
