@@ -69,7 +69,9 @@ def write_run(path, described, rates=(), calibrated=(), seconds=100.0, finished=
     audit = {
         "synthetic": False,
         "method": {"resampled": "people"},
-        "attributes": {"gender": {"operating_points": [point]}},
+        "attributes": {
+            "gender": {"operating_points": [point], "accuracy": {"intervals": {}}, "notes": []}
+        },
     }
     salt = zlib.crc32(json.dumps([described["strategy"], described["seed"]]).encode())
     for name, calibrator in audits:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, product
+from itertools import count, islice, product
 from pathlib import Path
 from statistics import fmean
 
 from datamodules.errors import InputError
 from mitigate.comparison import draws
+from mitigate.comparison.audits import cautions, fair_ends
 from mitigate.comparison.changes import Entrant, changes_of, count_tested, paired_seeds
 from mitigate.comparison.marks import levelling, on_front
 from mitigate.comparison.measures import FAIR, Measure, Series, measure_runs
@@ -21,7 +22,7 @@ from mitigate.comparison.runs import (
     group_seeds,
     require_same_evaluation,
 )
-from mitigate.fairness.schema import Audit
+from mitigate.fairness.schema import AttributeAudit, Audit
 from mitigate.training.folder import VAL
 
 
@@ -62,11 +63,12 @@ def compare_runs(
         base = chosen[0] if len(chosen) == 1 else None
         methods.sort(key=lambda one: (one is not base, not base or one.training != base.training))
         results = [_load(*entry, name) for method in methods for entry in method.runs.values()]
-        sections += [
-            _section(name, *choice, Measure(disparity), methods, base is not None, results)
-            for choice in _choices(results, attribute, fmr)
-        ]
         notes += [*left_out, *_notes(results, name)]
+        for by, target in _choices(results, attribute, fmr):
+            sections.append(
+                _section(name, by, target, Measure(disparity), methods, base is not None, results)
+            )
+            notes += cautions(f"{name} by {by}", _audits(methods, results, by))
     if not sections:
         found = sorted({key for one in results for key in one.figures})
         raise InputError(f"no set has attribute={attribute}. {name} has: {', '.join(found)}.")
@@ -116,8 +118,11 @@ def _section(
         Entrant(one.training, one.calibrator, {seed: next(numbers) for seed in one.runs})
         for one in methods
     ]
-    unproven = [_unproven(one.audit, attribute, target) for one in results]
-    means = [_means(series, list(one.rows.values()), unproven) for one in entrants]
+    audits = _audits(methods, results, attribute)
+    means = [
+        _means(series, list(one.rows.values()), fair_ends(own, target))
+        for one, own in zip(entrants, audits.values(), strict=True)
+    ]
     rows = []
     for method, entrant, mean, front in zip(
         methods, entrants, means, on_front(means, disparity), strict=True
@@ -150,24 +155,21 @@ def _section(
     )
 
 
+def _audits(
+    methods: Sequence[Method], results: Sequence[_Result], attribute: str
+) -> dict[str, list[AttributeAudit]]:
+    audits = (one.audit["attributes"][attribute] for one in results)
+    return {method.label: list(islice(audits, len(method.runs))) for method in methods}
+
+
 def _means(
-    series: dict[Measure, Series], rows: list[int], unproven: Sequence[set[str]]
+    series: dict[Measure, Series], rows: list[int], ends: dict[str, float]
 ) -> dict[Measure, Mean]:
-    reach_fair = {key for row in rows for key in unproven[row]}
     return {
         measure: mean
         for measure, one in series.items()
-        if (mean := mean_over_seeds(measure, one.values[rows], measure.key in reach_fair))
+        if (mean := mean_over_seeds(measure, one.values[rows], ends.get(measure.key)))
     }
-
-
-def _unproven(audit: Audit, attribute: str, target: float | None) -> set[str]:
-    """The metrics by which this audit cannot tell the groups from equal ones."""
-    points = audit["attributes"][attribute]["operating_points"]
-    (intervals,) = (
-        point["fairness_intervals"] for point in points if point["target_fmr"] == target
-    )
-    return {key for key, ends in intervals.items() if key in FAIR and FAIR[key] in (ends or ())}
 
 
 def _notes(results: Sequence[_Result], name: str) -> list[str]:

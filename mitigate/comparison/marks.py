@@ -40,4 +40,4 @@ def levelling(
     if gained or not lost:
         return None
     shown = best.verdict == "worse" and any(gap.verdict == "better" for gap in narrowed)
-    return "levels down" if shown else "may level down"
+    return Levelling("levels down" if shown else "may level down", own[0])

@@ -68,15 +68,17 @@ class _Noise:
         return math.sqrt(max(seed_margin**2 - ndtri(tail) ** 2 * self.shared, 0))
 
 
-def mean_over_seeds(measure: Measure, values: Floats, reach_fair: bool = False) -> Mean | None:
-    """None if a seed lacks the figure. `reach_fair` is for a gap that the audits do not show."""
+def mean_over_seeds(measure: Measure, values: Floats, fair_end: float | None = None) -> Mean | None:
+    """None if a seed lacks the figure. A disparity's interval reaches at least `fair_end`."""
     if not np.isfinite(values[:, 0]).all():
         return None
     mean = values.mean(axis=0)
     value = float(mean[0])
     if measure.key in FAIR:
         fair, falls = FAIR[measure.key], measure.higher_is_better
-        bounds = disparity_interval(mean[1:], value, fair, falls, reach_fair)
+        bounds = disparity_interval(mean[1:], value, fair, falls)
+        if bounds and fair_end is not None:
+            bounds[falls] = (max if falls else min)(bounds[falls] or 0, fair_end)
     else:
         bounds = interval(mean[1:], value)
     if bounds is None:

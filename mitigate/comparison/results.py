@@ -7,7 +7,13 @@ from typing import Literal
 from mitigate.comparison.measures import Measure
 from mitigate.comparison.noise import Change, Mean
 
-Levelling = Literal["levels down", "may level down"]
+
+@dataclass(frozen=True)
+class Levelling:
+    """`loss` is the own FNMR of the group that the baseline serves best."""
+
+    mark: Literal["levels down", "may level down"]
+    loss: Measure
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def comparison_csv(comparison: Comparison) -> str:
                     "high": high,
                     "baseline": section.baseline and section.baseline.label,
                     "pareto_front": row.on_front,
-                    "levelling": row.levelling,
+                    "levelling": row.levelling and row.levelling.mark,
                     "training_seconds": row.training_seconds,
                     "synthetic": section.synthetic,
                     "format": FORMAT,

@@ -29,13 +29,7 @@ def pareto_figure(section: Section) -> Figure | None:
         return None
     x, y = (np.array([_with_ends(row, measure) for row in rows.values()]) for measure in measures)
     labels = [
-        textwrap.fill(
-            f"{place}. {row.label}{' (baseline)' * (row is section.baseline)}"
-            + (f" ({row.levelling})" if row.levelling else "")
-            + " (one seed)" * (len(row.runs) == 1),
-            LABEL_COLUMNS,
-            subsequent_indent="    ",
-        )
+        textwrap.fill(_label(place, row, section), LABEL_COLUMNS, subsequent_indent="    ")
         for place, row in rows.items()
     ]
     lines = sum(label.count("\n") + 1 for label in labels)
@@ -68,6 +62,12 @@ def pareto_figure(section: Section) -> Figure | None:
     axes.set_ylabel("Mean ten-fold accuracy, %")
     axes.set_title(textwrap.fill(text.heading(section), 70), loc="left")
     return figure
+
+
+def _label(place: int, row: Row, section: Section) -> str:
+    marks = ["baseline"] * (row is section.baseline) + ["one seed"] * (len(row.runs) == 1)
+    marks += [row.levelling.mark] if row.levelling else []
+    return f"{place}. {row.label}" + f" ({', '.join(marks)})" * bool(marks)
 
 
 def _with_ends(row: Row, measure: Measure) -> np.ndarray:

@@ -42,9 +42,8 @@ def comparison_latex(comparison: Comparison) -> str:
         where, how = text.heading(section), text.method_note(section)
         blocks.append(_table(text.methods_table(section), f"Methods on {where}."))
         for topic in text.topics(section).values():
-            caption = f"{topic.title}: {where}."
-            blocks.append(_table(topic.means, f"{caption} {text.INTERVALS}"))
-            blocks.append(_table(topic.changes, f"{caption} {how}"))
+            blocks.append(_table(topic.means, f"{topic.title}: {where}. {text.INTERVALS}"))
+            blocks.append(_table(topic.changes, f"Changes. {topic.title}: {where}. {how}"))
         # LaTeX holds only so many tables back.
         blocks.append("\\clearpage\n")
     return "\n".join(filter(None, blocks))

@@ -1,5 +1,7 @@
 """A comparison's main tables, for a terminal of 80 columns or more."""
 
+from collections.abc import Iterator
+
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
@@ -63,10 +65,7 @@ def _print_table(console: Console, table: Table, footnotes: list[str]) -> None:
         max(min(len(header), HEADER_COLUMNS), *(len(line) for c in cells for line in c.split()))
         for header, *cells in zip(table.headers[1:], *body, strict=True)
     ]
-    # A wide table is printed in parts, so that no interval is broken.
-    step = max((console.width - NAME_COLUMNS) // (max(widths) + 2), 1)
-    for start in range(0, len(widths), step):
-        part = slice(start, start + step)
+    for part in _parts(widths, console.width - NAME_COLUMNS):
         grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
         grid.add_column(literal(table.headers[0]), overflow="fold")
         for header, width in zip(table.headers[1:][part], widths[part], strict=True):
@@ -76,6 +75,16 @@ def _print_table(console: Console, table: Table, footnotes: list[str]) -> None:
         console.print(grid)
     if table.note:
         console.print(literal(table.note, "dim"))
+
+
+def _parts(widths: list[int], room: int) -> Iterator[slice]:
+    """A wide table is printed in parts, so that no interval is broken."""
+    start = 0
+    for end in range(1, len(widths)):
+        if sum(width + 2 for width in widths[start : end + 1]) > room:
+            yield slice(start, end)
+            start = end
+    yield slice(start, None)
 
 
 def _cell(cell: Cell, footnotes: list[str]) -> Text:

@@ -84,14 +84,12 @@ def methods_table(section: Section) -> Table:
         cost = duration(row.training_seconds)
         if section.baseline and section.baseline.training_seconds:
             cost += f" (×{row.training_seconds / section.baseline.training_seconds:.2f})"
+        shown = row.levelling is not None and row.levelling.mark == "levels down"
         cells = [
             Cell(str(len(row.runs))),
             Cell(cost),
             Cell("yes" * row.on_front),
-            Cell(
-                {"levels down": "yes", "may level down": "perhaps", None: ""}[row.levelling],
-                strong=row.levelling == "levels down",
-            ),
+            Cell("yes" if shown else "perhaps" * bool(row.levelling), strong=shown),
         ]
         rows.append((f"{place}. {row.label}{' (baseline)' * (row is section.baseline)}", cells))
     note = (
@@ -129,7 +127,8 @@ def method_note(section: Section) -> str:
     note = INTERVALS
     if section.tested:
         note += (
-            " Changes are paired. Those of one figure share a 5% risk of a false verdict among "
+            " Changes are paired: a difference in the table's unit, or with × a factor. Those of "
+            "one figure share a 5% risk of a false verdict among "
             f"{section.tested} tested method{'s' * (section.tested > 1)}; each figure takes its "
             "own risk. An unmarked change is not distinguishable from noise."
         )
@@ -158,7 +157,12 @@ def _finding(row: Row, section: Section) -> str:
         value, bounds = _written(change, measure)
         points = " points" * (scale(measure) == 100)
         parts.append(f"{name(measure)} is {change.verdict}, {value}{points} {bounds}")
-    parts += [row.levelling] if row.levelling else []
+    if levelling := row.levelling:
+        value, bounds = _written(row.changes[levelling.loss], levelling.loss)
+        parts.append(
+            f"{levelling.mark}, as the FNMR of {levelling.loss.group} at its own threshold moves "
+            f"by {value} points {bounds}"
+        )
     return f"{row.label}: {'; '.join(parts)}." if parts else ""
 
 

@@ -41,7 +41,8 @@ def test_every_format_tells_the_same_story(sweep, tmp_path, capsys, monkeypatch)
         assert "better" in text
         assert "2.50 min" in text
         assert "seed noise is unknown" in " ".join(text.split())
-    assert "; levels down." in " ".join(terminal.split())
+    assert re.search(r"levels down, as the FNMR of \[red\].* \+4\.0 ", " ".join(terminal.split()))
+    assert re.search(r"Seeds +Training +Pareto front +Levels down", terminal)
     assert "[red]<b>" in terminal
     assert "\x1b" not in terminal
     assert (

@@ -6,6 +6,7 @@ import pytest
 from datamodules.errors import InputError
 from mitigate.comparison.compare import compare_runs
 from mitigate.comparison.measures import MEAN_ACCURACY, Measure
+from mitigate.comparison.results import Levelling
 from mitigate.report.comparison_text import topics
 from tests.sweeps import TARGET, identity, write_method, write_run
 
@@ -98,7 +99,7 @@ def test_the_baseline_can_be_named_and_is_never_guessed(tmp_path):
 def test_levelling_down(tmp_path, rates, seeds, mark):
     write_method(tmp_path)
     write_method(tmp_path, "new", rates=rates, seeds=range(seeds))
-    assert rows(tmp_path)["new"].levelling == mark
+    assert rows(tmp_path)["new"].levelling == (mark and Levelling(mark, Measure("own_fnmr", "M")))
 
 
 @pytest.mark.parametrize("disparity", ["fmr_ratio", "fdr"])
@@ -126,16 +127,51 @@ def test_a_metric_spans_the_same_groups_in_every_method(tmp_path):
     assert "C's FMR" in topics(comparison.sections[0])["headline"].means.note
 
 
-def test_a_gap_that_an_audit_does_not_show_stays_open(tmp_path):
-    write_method(tmp_path)
-    assert rows(tmp_path)["none"].means[RATIO].interval[0] > 2
-    file = next(tmp_path.glob("*/test/rfw/audit.json"))
+def edit_audit(file, change):
     audit = json.loads(file.read_text())
-    audit["attributes"]["gender"]["operating_points"][0]["fairness_intervals"] = {
-        "fmr_ratio": [1, 4]
-    }
+    change(audit["attributes"]["gender"])
     file.write_text(json.dumps(audit))
-    assert rows(tmp_path)["none"].means[RATIO].interval[0] == 1
+
+
+def test_a_gap_that_one_seeds_audit_does_not_show_stays_open(tmp_path):
+    def unproven(audit):
+        audit["operating_points"][0]["fairness_intervals"] = {"fmr_ratio": [1, 4]}
+        audit["accuracy"]["intervals"] = {"std": [0, 0.1]}
+
+    write_method(tmp_path, rates={"accuracy": (0.7, 0.9)})
+    std = Measure("accuracy_std")
+    means = rows(tmp_path)["none"].means
+    assert means[RATIO].interval[0] > 2
+    assert means[std].interval[0] > 0.1
+    edit_audit(next(tmp_path.glob("*/test/rfw/audit.json")), unproven)
+    means = rows(tmp_path)["none"].means
+    assert (means[RATIO].interval[0], means[std].interval[0]) == (1, 0)
+
+
+def test_an_interval_claims_no_more_disparity_than_the_audits(tmp_path):
+    write_run(tmp_path, identity(), {"fnmr": (0.6, 0.3)})
+    edit_audit(
+        tmp_path / "test/rfw/audit.json",
+        lambda audit: audit["operating_points"][0].update(
+            fairness_intervals={"ir": [1.3, 9], "fdr": [0, 0.99], "garbe": None}
+        ),
+    )
+    means = rows(tmp_path)["none"].means
+    assert means[Measure("ir")].interval[0] == pytest.approx(1.3)
+    assert means[Measure("fdr")].interval[1] == pytest.approx(0.99)
+
+
+def test_the_audits_cautions_are_passed_on(tmp_path):
+    write_method(tmp_path / "a")
+    write_method(tmp_path / "b", "cifp")
+    for file in tmp_path.glob("*/*/test/rfw/audit.json"):
+        edit_audit(file, lambda audit: audit.update(notes=["Lopsided."]))
+    collapsed = next(tmp_path.glob("b/*/test/rfw/audit.json"))
+    edit_audit(collapsed, lambda audit: audit["notes"].append("Chance."))
+    assert compare_runs([tmp_path]).notes == [
+        "From the audits on rfw by gender: Lopsided.",
+        "From the audits of cifp on rfw by gender: Chance.",
+    ]
 
 
 def test_unfinished_and_untested_runs_are_listed(tmp_path):
