@@ -1,46 +1,40 @@
 """`mitigate audit`: scores, embeddings or a model to a table, `audit.json` and `report.html`."""
 
-import hashlib
-import json
-import os
-import re
 from collections.abc import Collection
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from datamodules.errors import InputError
-from datamodules.files import write_text
 from mitigate.auditing import audit_embedding_file, audit_model, audit_score_files
 from mitigate.commands.config import Settings, build_all
+from mitigate.commands.output import check_folder, claim_folder, default_name
 from mitigate.fairness.schema import Audit
 from mitigate.fairness.settings import AuditSettings
-from mitigate.report.audit import is_audit_report, write_audits
+from mitigate.report.audit import write_audits
 from mitigate.report.audit_terminal import print_audit
 
 INPUTS = ("scores", "embeddings", "model")
 DEFAULT_PARENT = Path("audits")
-SETTINGS_FORMAT = 1
 
 
 def run(settings: Settings) -> None:
     kind, paths = _input(settings)
     audit_settings = _audit_settings(settings)
     parent = Path(settings["out"] or DEFAULT_PARENT)
-    _require_writable(parent)
-    if settings["out"]:
-        _require_replaceable(parent, settings.get("benchmark") or ())
+    check_folder(
+        parent, "audit", _files(settings.get("benchmark") or ()) if settings["out"] else ()
+    )
     audits = _audit(kind, paths, audit_settings, settings)
     subject = ", ".join(Path(path).resolve().name for path in paths)
     if chosen := settings["columns"]["score"] or settings["columns"]["distance"]:
         subject += f": {chosen}"
     named = kind == "model" or len(audits) > 1
     headings = {name: f"{subject}: {name}" if named else subject for name in audits}
-    folder = parent if settings["out"] else parent / _folder_name(subject, audits)
-    _require_replaceable(folder, audits)
-    # The settings go first, as they mark the folder as an audit's.
-    record = {"format": SETTINGS_FORMAT, "command": "audit", "settings": settings}
-    write_text(folder / "settings.json", json.dumps(record, indent=1) + "\n")
+    folder = parent
+    if not settings["out"]:
+        folder /= default_name(subject.split(".")[0], [subject, audits])
+    claim_folder(folder, "audit", _files(audits), settings)
     write_audits(audits, headings, folder)
     for name, audit in audits.items():
         print_audit(audit, headings[name])
@@ -97,34 +91,9 @@ def _audit(
     return audit_model(encoder, build_all(settings["benchmark"]), audit_settings, embedding)
 
 
-def _require_writable(folder: Path) -> None:
-    """Checked before the work, and without leaving a folder behind if the input is refused."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"cannot write in {nearest}. Choose another folder with out=DIR.")
-
-
-def _require_replaceable(folder: Path, audits: Collection[str]) -> None:
-    """Only an earlier `mitigate audit`'s files are replaced: a run's have the same names."""
-    folders = [folder, *(folder / name for name in audits if len(audits) > 1)]
-    files = [one / name for one in folders for name in ("report.html", "audit.json")]
-    try:
-        ours = json.loads((folder / "settings.json").read_bytes())["command"] == "audit"
-    except (OSError, ValueError, KeyError, TypeError):
-        ours = False
-    for path in (*files, folder / "settings.json"):
-        if path.exists() and not (ours and (path.suffix != ".html" or is_audit_report(path))):
-            raise InputError(
-                f"{path} was not written by mitigate audit, and would be replaced. "
-                "Choose another folder with out=DIR."
-            )
-
-
-def _folder_name(subject: str, audits: dict[str, Audit]) -> str:
-    """It follows from the result, so one audit replaces another only if they are the same."""
-    digest = hashlib.sha256(json.dumps([subject, audits]).encode()).hexdigest()[:10]
-    words = re.findall(r"\w+", subject.split(".")[0])
-    return "-".join([*words, ""])[:48] + digest
+def _files(audits: Collection[str]) -> list[str]:
+    places = ["", *(f"{name}/" for name in audits if len(audits) > 1)]
+    return [place + name for place in places for name in ("report.html", "audit.json")]
 
 
 def _given(settings: Settings, key: str) -> Settings:

@@ -1,11 +1,11 @@
 """`mitigate compare`: a folder of runs to tables and a plot."""
 
-import hashlib
 from pathlib import Path
 
 from pydantic.dataclasses import dataclass
 
 from mitigate.commands.config import Settings, checked_call
+from mitigate.commands.output import default_name
 from mitigate.comparison.compare import compare_runs
 from mitigate.report.comparison import write_comparison
 from mitigate.report.comparison_csv import comparison_csv
@@ -35,7 +35,6 @@ def run(settings: Settings) -> None:
         disparity=given.disparity,
     )
     print_comparison(comparison)
-    # Named after the result, so that one comparison never replaces a different one.
-    digest = hashlib.sha256(f"{given.disparity}{comparison_csv(comparison)}".encode()).hexdigest()
-    folder = given.out or Path("comparisons") / f"{given.runs[0].resolve().name:.40}-{digest:.8}"
+    name = default_name(given.runs[0].resolve().name, [given.disparity, comparison_csv(comparison)])
+    folder = given.out or Path("comparisons") / name
     print(f"\nReport: {write_comparison(comparison, folder)}")

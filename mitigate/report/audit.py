@@ -56,9 +56,5 @@ def write_audits(audits: Mapping[str, Audit], headings: Mapping[str, str], folde
     write_page(folder / "report.html", TITLE, [overview, *sections])
 
 
-def is_audit_report(path: Path) -> bool:
-    return path.is_file() and f"<title>{TITLE}</title>".encode() in path.read_bytes()
-
-
 def _picture(figure: Figure, alt: str) -> Markup:
     return image(svg_bytes(figure), alt, "image/svg+xml")
