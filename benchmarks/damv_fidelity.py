@@ -3,6 +3,7 @@
 python benchmarks/damv_fidelity.py RUN_DIR FACES_DIR CACHE.pt
 
 The exact maps of all the faces are computed once and kept in CACHE.pt.
+No face that the estimator was fitted on is scored.
 """
 
 import argparse
@@ -12,14 +13,18 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from datamodules.faces import Benchmark
+from datamodules.faces import Benchmark, Faces
 from datamodules.folder import read_folder
-from mitigate.explain.run import explain, map_faces, prepare_passes
-from mitigate.explain.sampling import VIEWS, mapped_rows, resolve_groups
+from mitigate.explain.fast import FastScoreCam
+from mitigate.explain.fidelity import Checked, measure_fidelity
+from mitigate.explain.passes import Passes
+from mitigate.explain.run import map_faces, prepare_passes
+from mitigate.explain.sampling import VIEWS, make_plan, mapped_rows, resolve_groups
 from mitigate.explain.score_cam import exact_maps
 from mitigate.explain.settings import ExplainSettings
-from mitigate.explain.summary import summarise
+from mitigate.explain.summary import damv_correlation, summarise
 from mitigate.hardware import default_device
 from mitigate.models.loading import load_encoder
 from mitigate.scoring.embed import EmbedSettings
@@ -28,16 +33,54 @@ CASES = {
     "all faces, each epoch's default": ExplainSettings(),
     "100 a group, `mitigate explain`": ExplainSettings(images_per_group=100, probes=None),
     "100 a group, each epoch's default": ExplainSettings(images_per_group=100),
+    "100 a group, probes=12": ExplainSettings(images_per_group=100, probes=12),
 }
+LARGER_CHECK = 25
 
 
-def correlation(first: dict, second: dict) -> float:
-    pairs = ((first[name].damv.ravel(), second[name].damv.ravel()) for name in first)
-    return float(np.mean([np.corrcoef(pair)[0, 1] for pair in pairs]))
+def measure(
+    passes: Passes, faces: Faces, settings: ExplainSettings, exact: Tensor, equal: Tensor
+) -> dict[str, float]:
+    channels, size = passes.layer.channels, passes.settings.image_size
+    sample = mapped_rows(faces, settings)
+    plan = make_plan(sample, settings, channels)
+    fast = FastScoreCam.fit(passes, faces, plan, settings.seed)
+    scored = {
+        name: rows[~np.isin(rows, plan.fitted)][: settings.most_images]
+        for name, rows in mapped_rows(faces, replace(settings, images_per_group=None)).items()
+    }
+    estimate = map_faces(passes, Benchmark(faces), scored, fast.maps).coarse.cpu()
 
+    def correlation(coarse: Tensor) -> float:
+        sides = ({name: maps[rows] for name, rows in scored.items()} for maps in (coarse, exact))
+        return damv_correlation(*sides, size, settings)
 
-def spread(values: tuple[float, ...]) -> str:
-    return f"{np.mean(values):.3f} ({min(values):.2f} to {max(values):.2f})"
+    (groups, found), (_, true) = (
+        summarise(coarse, scored, faces.identity, {}, size, settings)
+        for coarse in (estimate, exact)
+    )
+    checked = sum(map(len, plan.checked.values()))
+    spent = len(plan.fitted) * (1 + plan.fit_masks) + checked * (1 + channels)
+    results = {
+        "faces scored": sum(map(len, scored.values())),
+        "probes": plan.probes,
+        "passes added to each map": plan.probes + spent / VIEWS / sum(map(len, sample.values())),
+        "r": correlation(estimate),
+        "r with equal weights": correlation(equal),
+        "mean, fast / exact": np.mean([found[name].mean / true[name].mean for name in true]),
+        "floor, fast / exact": np.mean([found[name].floor / true[name].floor for name in true]),
+    }
+    for count in (checked // len(scored), LARGER_CHECK):
+        maps = {
+            name: Checked(*(coarse[rows[:count], :1] for coarse in (estimate, equal, exact)))
+            for name, rows in scored.items()
+        }
+        fidelity = measure_fidelity(maps, groups, settings)
+        title = f"self-check on {fidelity.faces}"
+        results |= {title: fidelity.correlation, f"{title}, low": fidelity.low}
+        results[f"{title}, high"] = fidelity.high
+        results[f"{title}, holds r"] = fidelity.low <= results["r"] <= fidelity.high
+    return results
 
 
 def main() -> None:
@@ -51,33 +94,17 @@ def main() -> None:
     passes = prepare_passes(encoder, embedding, ExplainSettings())
     if not options.cache.exists():
         every = partial(map_faces, passes, Benchmark(faces), {"all": np.arange(len(faces))})
-        exact = every(partial(exact_maps, passes.masked, batch_size=embedding.batch_size))
+        exact = every(partial(exact_maps, passes.masked, batch_size=passes.batch_size))
         equal = every(lambda seen: seen.activations.sum(dim=1))
         torch.save([exact.coarse.cpu(), equal.coarse.cpu()], options.cache)
 
-    counts: list[int] = []
-    encoder.register_forward_pre_hook(lambda _, inputs: counts.append(len(inputs[0])))
     for title, case in CASES.items():
-        results = []
-        for seed in range(options.seeds):
-            settings = resolve_groups(faces, replace(case, seed=seed))
-            mapped = mapped_rows(faces, settings)
-            exact, equal = (
-                summarise(coarse, mapped, None, {}, encoder.image_size, settings)[1]
-                for coarse in torch.load(options.cache)
-            )
-            counts.clear()
-            fast = explain(encoder, faces, embedding, settings)
-            agreement = correlation(fast.comparisons, exact), correlation(equal, exact)
-            sizes = [fast.comparisons[name].mean / exact[name].mean for name in exact]
-            results.append((*agreement, fast.fidelity.correlation, np.mean(sizes)))
-        maps = VIEWS * sum(map(len, mapped.values()))
-        labels = ("r", "r with equal weights", f"self-check on {fast.fidelity.faces}", "fast/exact")
-        print(f"{title}: {maps // VIEWS} faces, {fast.settings.probes} probes")
-        for label, values in zip(labels, zip(*results, strict=True), strict=True):
-            print(f"  {label}: {spread(values)}")
-        added = sum(counts) / maps - 1
-        print(f"  passes added to each map: {added:.2f}, exact {passes.layer.channels}", flush=True)
+        seeded = (resolve_groups(faces, replace(case, seed=seed)) for seed in range(options.seeds))
+        results = [measure(passes, faces, each, *torch.load(options.cache)) for each in seeded]
+        print(title)
+        for label in results[0]:
+            values = [result[label] for result in results]
+            print(f"  {label}: {np.mean(values):.3f} ({min(values):.2f} to {max(values):.2f})")
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def peer(backbone: str = "iresnet18") -> None:
         passes = prepare_passes(encoder, embedding, ExplainSettings(float32=float32))
         with evaluating(encoder, embedding):
             seen = passes.layer.see(encoder, face)
-            coarse = exact_maps(passes.masked, seen, embedding.batch_size, variant)
+            coarse = exact_maps(passes.masked, seen, passes.batch_size, variant)
         maps["ours"] = activation_maps(coarse, 112).cpu().numpy()
 
     with ScoreCAM(
@@ -75,6 +75,7 @@ def peer(backbone: str = "iresnet18") -> None:
     ) as cam:
         theirs = seconds(lambda: maps.update(theirs=cam(face, targets)))
     print(f"pytorch-grad-cam: {theirs:.2f} s a map")
+    encoder.to(memory_format=torch.channels_last)  # as `explain` does
     for title, float32 in (("default", False), ("float32=true", True)):
         taken = seconds(partial(ours, float32))
         gap = np.abs(maps["ours"] - maps["theirs"]).max()

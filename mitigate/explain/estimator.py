@@ -57,7 +57,8 @@ class WeightModel:
     def fit(cls, inputs: Inputs, masked_embeddings: Tensor) -> Self:
         """`masked_embeddings` is (faces, masks, size): the network's output under each mask."""
         targets = unit(masked_embeddings)
-        plain = _mask_features(inputs)
+        flat = inputs.masks.flatten(2)
+        plain = torch.cat([_centred(flat), _summary(inputs)], dim=2)
         masks = enlarge(inputs.masks.flatten(0, 1), THUMBNAIL_SIDE).unflatten(0, plain.shape[:2])
         content = (masks[:, :, None] * inputs.thumbnails[:, None]).flatten(2) * THUMBNAIL_SCALE
         features = torch.cat([plain, content], dim=2)
@@ -77,15 +78,18 @@ class WeightModel:
 
     def predict(self, inputs: Inputs) -> Tensor:
         """The weights, (faces, masks)."""
-        plain = _mask_features(inputs)
-        count = plain.shape[2]
+        masks, summary = inputs.masks.flatten(2), _summary(inputs)
+        sizes = masks.shape[2], summary.shape[2]
         slopes = inputs.directions @ self.to_embedding.T
-        # A masked thumbnail is linear in the mask, so it need never be formed.
-        pixel_slopes = (slopes[:, count:].view_as(inputs.thumbnails) * inputs.thumbnails).sum(dim=1)
-        cell_slopes = pixel_slopes.flatten(1) @ _cells(inputs.masks).T * THUMBNAIL_SCALE
-        cosines = plain @ slopes[:, :count, None] + inputs.masks.flatten(2) @ cell_slopes[..., None]
-        rest = _cosine_features(inputs, cosines) @ self.to_weight[count:]
-        return (plain @ self.to_weight[:count] + rest)[..., 0]
+        of_shape, of_summary, of_content = slopes.tensor_split([sizes[0], sum(sizes)], dim=1)
+        # Shape and masked thumbnail are linear in the mask, so neither need be formed.
+        of_pixels = (of_content.view_as(inputs.thumbnails) * inputs.thumbnails).sum(dim=1)
+        of_cells = of_pixels.flatten(1) @ _cells(inputs.masks).T * THUMBNAIL_SCALE
+        cosines = masks @ (of_cells + _centred(of_shape))[..., None]
+        cosines += summary @ of_summary[..., None]
+        rest = torch.cat([summary, _cosine_features(inputs, cosines)], dim=2)
+        to_shape, to_rest = self.to_weight[:, 0].tensor_split([sizes[0]])
+        return masks @ _centred(to_shape) + rest @ to_rest
 
 
 def _cells(masks: Tensor) -> Tensor:
@@ -95,19 +99,23 @@ def _cells(masks: Tensor) -> Tensor:
     return enlarge(single_cells, THUMBNAIL_SIDE).flatten(1)
 
 
-def _mask_features(inputs: Inputs) -> Tensor:
-    """A mask's shape, area and contrast, and the brightness and energy that it lets through."""
+def _centred(cells: Tensor) -> Tensor:
+    """A mask's shape, whatever its area and its number of cells."""
+    return (cells - cells.mean(dim=-1, keepdim=True)) * (MOST_MASK_SIDE / cells.shape[-1] ** 0.5)
+
+
+def _summary(inputs: Inputs) -> Tensor:
+    """A mask's area and contrast, and the brightness and energy that it lets through."""
     masks, cells = inputs.masks.flatten(2), _cells(inputs.masks)
     grey = inputs.thumbnails.mean(dim=1).flatten(1)
     even = torch.ones_like(grey)
-    light = masks @ (cells @ torch.stack([even, grey], dim=2)) / grey.shape[1]
-    power = masks.square() @ (cells @ torch.stack([even, grey.square()], dim=2)) / grey.shape[1]
+    light = masks @ (torch.stack([even, grey], dim=1) @ cells.T).mT / grey.shape[1]
+    power = masks.square() @ (torch.stack([even, grey**2], dim=1) @ cells.T).mT / grey.shape[1]
     area, energy = light[..., :1], power[..., 1:].sqrt()
     contrast = (power[..., :1] - area.square()).clamp_min(0).sqrt()
     summary = [torch.ones_like(area), light, area.square(), contrast, energy]
     summary += [contrast * area, energy * area]
-    shape = (masks - area).mul_(MOST_MASK_SIDE / masks.shape[2] ** 0.5)
-    return torch.cat([shape, SUMMARY_SCALE * torch.cat(summary, dim=2)], dim=2)
+    return SUMMARY_SCALE * torch.cat(summary, dim=2)
 
 
 def _cosine_features(inputs: Inputs, cosines: Tensor) -> Tensor:

@@ -56,11 +56,17 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Fidelity:
-    """Pearson's r between estimated and exact D-AM-V on `faces` that the fit did not see."""
+    """Pearson's r between estimated and exact D-AM-V on `faces` that the fit did not see.
+
+    On few faces it is rough, and as a rule below the r of the map of all the faces. `low` and
+    `high` are roughly the range that the sample leaves open for that one.
+    """
 
     correlation: float = math.nan
     equal_weights_correlation: float = math.nan
     faces: int = 0
+    low: float = math.nan
+    high: float = math.nan
     reason: str | None = None
 
 
@@ -95,7 +101,11 @@ class Explanation:
             values[f"damv/{group}"] = comparison.mean
             values[f"damv_floor/{group}"] = comparison.floor
             values[f"damv_p/{group}"] = comparison.p_value
-        return values | {"damv_fidelity": self.fidelity.correlation}
+        return values | {
+            "damv_fidelity": self.fidelity.correlation,
+            "damv_fidelity_low": self.fidelity.low,
+            "damv_fidelity_high": self.fidelity.high,
+        }
 
     def save(self, path: Path) -> None:
         """Arrays go under `<field>/<group>`, and the rest into `summary`, as JSON."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from datamodules.faces import Faces
 from datamodules.labels import Indices
 from mitigate.explain.estimator import Inputs, WeightModel
-from mitigate.explain.explanation import Fidelity
+from mitigate.explain.fidelity import Checked
 from mitigate.explain.passes import Passes
 from mitigate.explain.probes import refine
 from mitigate.explain.sampling import Plan
@@ -22,8 +22,6 @@ from mitigate.explain.score_cam import (
     masked_scores,
     weighted_sum,
 )
-from mitigate.explain.settings import ExplainSettings
-from mitigate.explain.summary import damv_correlation
 
 # Choosing probes holds a channels × channels matrix for each face.
 MOST_MATRIX_ENTRIES = 2**24
@@ -38,7 +36,7 @@ class FastScoreCam:
 
     @classmethod
     def fit(cls, passes: Passes, faces: Faces, plan: Plan, seed: int) -> Self:
-        batch_size = passes.settings.batch_size
+        batch_size = passes.batch_size
 
         def try_masks(rows: Indices, seen: Seen) -> tuple[Tensor, ...]:
             order = (
@@ -52,7 +50,7 @@ class FastScoreCam:
             inputs = Inputs.of(seen.images, seen.embeddings, tried)
             return *inputs, torch.cat(outputs).unflatten(0, channels.shape)
 
-        *inputs, outputs = passes.visit(faces, plan.fitted, batch_size, try_masks)
+        *inputs, outputs = passes.visit(faces, plan.fitted, passes.settings.batch_size, try_masks)
         with torch.autocast(outputs.device.type, enabled=False):
             return cls(passes, WeightModel.fit(Inputs(*inputs), outputs), plan.probes)
 
@@ -64,36 +62,24 @@ class FastScoreCam:
             weights = torch.cat([self._weights(Seen(*part)) for part in parts])
         return weighted_sum(weights, seen.activations)
 
-    def fidelity(
-        self, faces: Faces, checked: dict[str, Indices], settings: ExplainSettings
-    ) -> Fidelity:
-        """Compare with exact Score-CAM on `checked`. One view a face buys the most faces."""
-        if not settings.checks_fidelity:
-            return Fidelity(reason="the check is switched off")
-        if settings.reference not in checked or len(checked) < 2:
-            return Fidelity(reason="it takes four faces in the reference and in another group")
-        passes, size = self.passes, self.passes.settings.image_size
+    def check(self, faces: Faces, rows: dict[str, Indices], coarse: Tensor) -> dict[str, Checked]:
+        """Set exact maps beside the estimates in `coarse`. One view a face buys the most faces."""
+        if len(rows) < 2:
+            return {}
+        passes = self.passes
 
-        def three_ways(_rows: Indices, seen: Seen) -> tuple[Tensor, ...]:
-            exact = exact_maps(passes.masked, seen, passes.settings.batch_size)
-            return self.maps(seen), seen.activations.sum(dim=1), exact
+        def two_ways(_rows: Indices, seen: Seen) -> tuple[Tensor, ...]:
+            return seen.activations.sum(dim=1), exact_maps(passes.masked, seen, passes.batch_size)
 
-        rows = np.concatenate(list(checked.values()))
-        counts = [len(group) for group in checked.values()]
-        fast, equal, exact = (
-            dict(zip(checked, maps[:, None].split(counts), strict=True))
-            for maps in passes.visit(faces, rows, FACES_CHECKED_AT_ONCE, three_ways)
-        )
-        correlation = damv_correlation(fast, exact, size, settings)
-        reason = "D-AM-V is flat on the faces checked" if np.isnan(correlation) else None
-        baseline = damv_correlation(equal, exact, size, settings)
-        return Fidelity(correlation, baseline, len(rows), reason)
+        every, counts = np.concatenate(list(rows.values())), list(map(len, rows.values()))
+        ways = coarse[every, 0], *passes.visit(faces, every, FACES_CHECKED_AT_ONCE, two_ways)
+        by_group = map(Checked, *(maps[:, None].split(counts) for maps in ways))
+        return dict(zip(rows, by_group, strict=True))
 
     def _weights(self, seen: Seen) -> Tensor:
         inputs = Inputs.of(*seen)
         weights = self.model.predict(inputs)
         if not self.probes:
             return weights
-        batch_size = self.passes.settings.batch_size
-        score = partial(masked_scores, self.passes.masked, seen, batch_size=batch_size)
+        score = partial(masked_scores, self.passes.masked, seen, batch_size=self.passes.batch_size)
         return refine(weights, inputs.masks, seen.activations, score, self.probes)

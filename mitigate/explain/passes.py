@@ -15,6 +15,9 @@ from mitigate.explain.layers import Layer
 from mitigate.explain.score_cam import Seen
 from mitigate.scoring.embed import EmbedSettings, evaluating
 
+# A CPU is fastest on masked batches whose pixels, times the layer's channels, stay below this.
+CPU_BATCH_VALUES = 2**25
+
 
 @dataclass(frozen=True)
 class Passes:
@@ -22,6 +25,14 @@ class Passes:
     layer: Layer
     settings: EmbedSettings
     masked_in_bfloat16: bool
+
+    @property
+    def batch_size(self) -> int:
+        """Of masked faces."""
+        if self.settings.device.type != "cpu":
+            return self.settings.batch_size
+        in_cache = CPU_BATCH_VALUES // (self.layer.channels * self.settings.image_size**2)
+        return min(max(in_cache, 2), self.settings.batch_size)
 
     def masked(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, torch.bfloat16, enabled=self.masked_in_bfloat16):

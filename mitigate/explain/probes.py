@@ -8,12 +8,15 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mitigate.explain.estimator import shrink
+from mitigate.explain.score_cam import enlarge
 
 # Shares of the error's variance, beside 1 for the part that similar masks have in common.
-OWN_VARIANCE = 0.1
+OWN_VARIANCE = 0.07
 FACE_VARIANCE = 0.1
+LAYOUT_SIDE = 4
 TINY = 1e-12
 
 
@@ -31,12 +34,20 @@ def refine(
     return weights
 
 
+def _likeness(masks: Tensor) -> Tensor:
+    """A Gaussian kernel as wide as a face's masks lie apart: (faces, channels, channels)."""
+    lengths = masks.square().sum(dim=2, keepdim=True)
+    distances = torch.baddbmm(lengths, masks, masks.mT, alpha=-2).add_(lengths.mT).clamp_min_(0)
+    return distances.div_(-distances.mean(dim=(1, 2), keepdim=True).clamp_min(TINY)).exp_()
+
+
 def _choose(masks: Tensor, activations: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The channels, and how far each one's error moves every weight: (faces, count, channels)."""
+    # Errors that follow a mask's broad layout average out least over a group, so count it again.
+    cells = torch.eye(masks[0, 0].numel(), device=masks.device).view(-1, *masks.shape[2:])
+    blur = functional.adaptive_avg_pool2d(enlarge(cells, 4 * LAYOUT_SIDE), LAYOUT_SIDE).flatten(1)
     flat = masks.flatten(2)
-    distances = torch.cdist(flat, flat).square_()
-    width = distances.mean(dim=(1, 2), keepdim=True).clamp_min(TINY)
-    covariance = distances.div_(-width).exp_().add_(FACE_VARIANCE)
+    covariance = _likeness(flat).lerp_(_likeness(flat @ blur), 0.5).add_(FACE_VARIANCE)
     variance = covariance.diagonal(dim1=1, dim2=2).add_(OWN_VARIANCE).clone()
     # A map is stretched to span 0 to 1, so what a channel adds everywhere hardly matters.
     shapes = shrink(activations).flatten(2)
@@ -45,7 +56,7 @@ def _choose(masks: Tensor, activations: Tensor, count: int) -> tuple[Tensor, Ten
 
     faces = torch.arange(len(masks), device=masks.device)
     channels = faces.new_zeros(len(masks), count)
-    factors = flat.new_zeros(len(masks), count, masks.shape[1])
+    factors = masks.new_zeros(len(masks), count, masks.shape[1])
     for step in range(count):
         benefit = (effects.square().sum(dim=2) / variance).scatter_(1, channels[:, :step], -1)
         best = channels[:, step] = benefit.argmax(dim=1)

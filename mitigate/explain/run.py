@@ -16,6 +16,7 @@ from datamodules.labels import Indices
 from mitigate.distributed import sum_over_ranks
 from mitigate.explain.explanation import Explanation, Fidelity
 from mitigate.explain.fast import FastScoreCam
+from mitigate.explain.fidelity import measure_fidelity
 from mitigate.explain.layers import find_layer
 from mitigate.explain.mean_faces import MeanFaces
 from mitigate.explain.passes import Passes
@@ -50,8 +51,8 @@ def explain(
     """Explain a finished model, reading only the faces that are mapped."""
     settings = resolve_groups(faces, settings)
     rows = np.sort(np.concatenate(list(mapped_rows(faces, settings).values())))
-    chosen, encoder = Benchmark(faces.select(rows)), encoder.to(embed_settings.device)
-    return embed_and_explain(encoder, chosen, embed_settings, settings)[1]
+    encoder = encoder.to(embed_settings.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return embed_and_explain(encoder, Benchmark(faces.select(rows)), embed_settings, settings)[1]
 
 
 def embed_and_explain(
@@ -67,14 +68,12 @@ def embed_and_explain(
     mapped = mapped_rows(faces, settings)
     score_cam: Callable[[Seen], Tensor]
     if settings.method == "exact":
-        batch_size, variant = embed_settings.batch_size, VARIANTS[settings.variant]
+        batch_size, variant = passes.batch_size, VARIANTS[settings.variant]
         score_cam = partial(exact_maps, passes.masked, batch_size=batch_size, variant=variant)
-        fidelity = Fidelity(correlation=1.0)
     else:
         plan = make_plan(mapped, settings, passes.layer.channels)
         fast = FastScoreCam.fit(passes, faces, plan, settings.seed)
-        score_cam, fidelity = fast.maps, fast.fidelity(faces, plan.checked, settings)
-        settings = replace(settings, probes=plan.probes)
+        score_cam, settings = fast.maps, replace(settings, probes=plan.probes)
 
     embedded, coarse, mean_faces = map_faces(passes, benchmark, mapped, score_cam)
     if settings.flip_back:
@@ -82,6 +81,9 @@ def embed_and_explain(
     size = embed_settings.image_size
     with torch.autocast(coarse.device.type, enabled=False):
         groups, comparisons = summarise(coarse, mapped, faces.identity, mean_faces, size, settings)
+        fidelity = Fidelity(correlation=1.0, low=1.0, high=1.0)
+        if settings.method == "fast":
+            fidelity = measure_fidelity(fast.check(faces, plan.checked, coarse), groups, settings)
     return embedded, Explanation(settings, groups, comparisons, fidelity, faces.synthetic)
 
 

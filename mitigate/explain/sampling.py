@@ -17,7 +17,7 @@ FIT_MASKS_PER_FACE = 8
 # With fewer passes the fit is poor, and with more it stops improving.
 FEWEST_FIT_PASSES, MOST_FIT_PASSES = 512, 20_000
 # Over many faces, much of the estimate's error averages out and automatic probes stop.
-CHANNELS_PER_PROBE, MOST_PROBED_FACES = 16, 1000
+CHANNELS_PER_PROBE, MOST_PROBED_FACES = 20, 1000
 
 
 def resolve_groups(faces: Faces, settings: ExplainSettings) -> ExplainSettings:
@@ -68,11 +68,11 @@ def make_plan(mapped: dict[str, Indices], settings: ExplainSettings, channels: i
     maps = VIEWS * len(every)
     probes = settings.probes
     if probes is None:
-        probes = channels // CHANNELS_PER_PROBE if len(every) <= MOST_PROBED_FACES else 0
+        probes = max(channels // CHANNELS_PER_PROBE, 1) if len(every) <= MOST_PROBED_FACES else 0
 
     count = settings.fidelity_faces
     if count is None:
-        affordable = int(settings.fidelity_cost * maps / (1 + channels + probes) / len(mapped))
+        affordable = int(settings.fidelity_cost * maps / (1 + channels) / len(mapped))
         count = max(affordable, FEWEST_FIDELITY_FACES) if settings.checks_fidelity else 0
     # Half of each group is always left to fit on.
     checked = {name: rows[: min(count, len(rows) // 2)] for name, rows in mapped.items()}
@@ -80,7 +80,7 @@ def make_plan(mapped: dict[str, Indices], settings: ExplainSettings, channels: i
 
     spare = np.setdiff1d(every, [row for rows in checked.values() for row in rows])
     # Beside the probes, a better fit for them to start from costs little.
-    passes = np.clip(max(settings.fit_cost, probes / 4) * maps, FEWEST_FIT_PASSES, MOST_FIT_PASSES)
+    passes = np.clip(max(settings.fit_cost, probes / 5) * maps, FEWEST_FIT_PASSES, MOST_FIT_PASSES)
     fitted = np.random.default_rng(settings.seed).permutation(spare)
     fitted = fitted[: int(passes / (1 + FIT_MASKS_PER_FACE))]
     fit_masks = min(int(passes / len(fitted)) - 1, channels)

@@ -31,10 +31,10 @@ def damv_figure(explanation: Explanation) -> Figure:
     groups = _drawn_groups(explanation)
     columns = min(max(len(groups), 1), PANELS_IN_A_ROW)
     rows = max(math.ceil(len(groups) / columns), 1)
-    width, height = 2.2 * columns + 1, 2.8 * rows + 0.3
+    width, height = 2.2 * columns + 1, 2.8 * rows + 0.4
     figure, grid = new_figure(rows, columns, (width, height), squeeze=False)
     figure.set_layout_engine(None)
-    left, right, bottom, top = 0.15 / width, 1 - 1 / width, 0.3 / height, 1 - 0.7 / height
+    left, right, bottom, top = 0.15 / width, 1 - 1 / width, 0.42 / height, 1 - 0.7 / height
     figure.subplots_adjust(left, bottom, right, top, wspace=0.08, hspace=0.35)
     for axes in grid.flat:
         axes.set_axis_off()
@@ -169,8 +169,11 @@ def _versus(explanation: Explanation, group: str) -> str:
 
 
 def _footnote(explanation: Explanation) -> str:
-    method, correlation = explanation.settings.method, explanation.fidelity.correlation
-    if method == "fast":
-        method += ", unchecked" if math.isnan(correlation) else f", fidelity {correlation:.2f}"
+    method, fidelity = explanation.settings.method, explanation.fidelity
+    if method == "fast" and fidelity.reason:
+        method += ", unchecked"
+    elif method == "fast":
+        span = f"{fidelity.low:.2f} to {fidelity.high:.2f}"
+        method += f";\nr with exact about {span}, from {fidelity.faces} faces"
     origin = " Synthetic." if explanation.synthetic else ""
     return f"Outline: beyond noise. Method: {method}.{origin}"

@@ -36,11 +36,10 @@ def warnings(explanation: Explanation) -> list[str]:
     ]
     if explanation.synthetic:
         found.append("These faces are synthetic: the maps say nothing about people.")
-    if explanation.fidelity.correlation < GOOD_FIDELITY:
+    if explanation.fidelity.high < GOOD_FIDELITY:
         found.append(
-            f"The estimate's fidelity is below {GOOD_FIDELITY}. A check on few faces is rough: "
-            "raise fidelity_faces to be surer, and probes to improve the estimate, or use "
-            "method=exact."
+            f"The estimate is poor here: it agrees with the exact D-AM-V at about r = "
+            f"{explanation.fidelity.high:.2f} at best. Raise probes, or use method=exact."
         )
     return found
 
@@ -53,8 +52,10 @@ def method_sentence(explanation: Explanation) -> str:
         return f"{subject} is estimated, and its fidelity is unknown: {fidelity.reason}."
     return (
         f"{subject} is estimated. On {fidelity.faces} faces outside the fit, its D-AM-V agrees "
-        f"with the exact one at r = {fidelity.correlation:.3f} "
-        f"(with equal weights: {_number(fidelity.equal_weights_correlation, '.3f')})."
+        f"with the exact one at r = {fidelity.correlation:.2f} "
+        f"(with equal weights: {_number(fidelity.equal_weights_correlation, '.2f')}). "
+        f"For the map of all the faces, that puts r roughly between {fidelity.low:.2f} and "
+        f"{fidelity.high:.2f}; more fidelity_faces narrow the range."
     )
 
 

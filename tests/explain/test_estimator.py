@@ -36,8 +36,11 @@ def test_probes_are_a_greedy_gaussian_process():
     )
     found = refine(guess, masks, activations, lambda channels: true.gather(1, channels), 3)
     for face in range(2):
-        distances = (masks[face, :, None] - masks[face]).square().sum(dim=(2, 3))
-        prior = (-distances / distances.mean()).exp() + FACE_VARIANCE + OWN_VARIANCE * torch.eye(9)
+        broad = functional.avg_pool2d(enlarge(masks[face], 16), 4)
+        prior = FACE_VARIANCE + OWN_VARIANCE * torch.eye(9)
+        for maps in (masks[face], broad):
+            distances = (maps[:, None] - maps).square().sum(dim=(2, 3))
+            prior += (-distances / distances.mean()).exp() / 2
         shapes = activations[face].flatten(1) - activations[face].mean(dim=(1, 2))[:, None]
         chosen = []
         for _ in range(3):

@@ -202,7 +202,7 @@ def test_nobody_outweighs_the_others_in_a_mean_face():
 
 def test_one_face_and_a_dead_network_do_not_raise():
     alone = explain(small_cnn(), make_faces({"a": 1}, images_each=1), CPU, QUICK)
-    assert list(alone.scalars()) == ["damv_fidelity"]
+    assert list(alone.scalars()) == ["damv_fidelity", "damv_fidelity_low", "damv_fidelity_high"]
     dead = Patches()
     dead.cells.weight.data.zero_()
     found = explain(dead, make_faces({"a": 4, "b": 4}), CPU, replace(QUICK, probes=3))
@@ -264,12 +264,15 @@ def test_passes_follow_the_costs_and_the_check_is_outside_the_fit():
 
 def test_a_poor_estimate_reports_itself(monkeypatch):
     faces, settings = make_faces({"a": 40, "b": 40}), replace(QUICK, fidelity_faces=30)
-    assert explain(Patches(), faces, CPU, settings).fidelity.correlation > 0.9
+    good = explain(Patches(), faces, CPU, settings).fidelity
+    assert min(good.correlation, good.high) > 0.9
     monkeypatch.setattr(
         "mitigate.explain.estimator.WeightModel.predict",
         lambda _, inputs: torch.randn(inputs.masks.shape[:2]),
     )
-    assert explain(Patches(), faces, CPU, settings).fidelity.correlation < 0.8
+    poor = explain(Patches(), faces, CPU, settings).fidelity
+    assert poor.correlation < 0.8
+    assert poor.high < 0.9
 
 
 def test_the_finding_allows_for_the_number_of_groups():

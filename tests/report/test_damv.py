@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 ODD_NAME = "_<b>[red]$\\x$"
 
 
-def explanation(means, p_value=0.01, fidelity=0.95):
+def explanation(means, p_value=0.01, high=0.98):
     ramp = np.linspace(0, 2, 64, dtype=np.float32).reshape(8, 8)
     groups = {"Male": GroupMaps(9, 3, 0, ramp / 2, ramp / 9)}
     comparisons = {}
@@ -22,7 +22,7 @@ def explanation(means, p_value=0.01, fidelity=0.95):
         if np.isnan(mean):
             comparisons[name] = Comparison(ramp * mean, ramp < 0, reason="it has one face")
     settings = ExplainSettings(attribute="gender", reference="Male", layer="layer4")
-    return Explanation(settings, groups, comparisons, Fidelity(fidelity, 0.5, 8))
+    return Explanation(settings, groups, comparisons, Fidelity(0.55, 0.2, 8, 0.3, high))
 
 
 def test_a_value_has_one_colour_in_every_epoch_and_figure():
@@ -58,4 +58,5 @@ def test_the_words_follow_the_test_and_the_fidelity():
     assert finding(explanation({"Female": 0.02}, p_value=0.2)).startswith("No mean")
     assert "could be tested" in finding(explanation({"Female": np.nan}))
     assert not warnings(explanation({"Female": 0.02}))
-    assert "fidelity is below" in warnings(explanation({"Female": 0.02}, fidelity=0.7))[0]
+    assert "0.70 at best" in warnings(explanation({"Female": 0.02}, high=0.7))[0]
+    assert "0.30 to 0.98" in damv_figure(explanation({"Female": 0.02})).texts[0].get_text()
