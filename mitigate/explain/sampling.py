@@ -74,11 +74,11 @@ def make_plan(mapped: dict[str, Indices], settings: ExplainSettings, channels: i
     if count is None:
         affordable = int(settings.fidelity_cost * maps / (1 + channels) / len(mapped))
         count = max(affordable, FEWEST_FIDELITY_FACES) if settings.checks_fidelity else 0
-    # Half of each group is always left to fit on.
+    # The check and the fit keep to their own halves, so a larger check leaves the maps unchanged.
     checked = {name: rows[: min(count, len(rows) // 2)] for name, rows in mapped.items()}
     checked = {name: rows for name, rows in checked.items() if len(rows) > 1}
 
-    spare = np.setdiff1d(every, [row for rows in checked.values() for row in rows])
+    spare = np.concatenate([rows[len(rows) // 2 :] for rows in mapped.values()])
     # Beside the probes, a better fit for them to start from costs little.
     passes = np.clip(max(settings.fit_cost, probes / 5) * maps, FEWEST_FIT_PASSES, MOST_FIT_PASSES)
     fitted = np.random.default_rng(settings.seed).permutation(spare)

@@ -262,6 +262,12 @@ def test_passes_follow_the_costs_and_the_check_is_outside_the_fit():
     assert not set(checked) & set(plan.fitted)
 
 
+def test_the_size_of_the_check_leaves_the_maps_unchanged():
+    faces = make_faces({"a": 20, "b": 20})
+    few, many = (explain(Patches(), faces, CPU, replace(QUICK, fidelity_faces=n)) for n in (0, 15))
+    np.testing.assert_array_equal(few.comparisons["b"].damv, many.comparisons["b"].damv)
+
+
 def test_a_poor_estimate_reports_itself(monkeypatch):
     faces, settings = make_faces({"a": 40, "b": 40}), replace(QUICK, fidelity_faces=30)
     good = explain(Patches(), faces, CPU, settings).fidelity

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from datamodules.errors import InputError
 from mitigate.explain.layers import as_maps, find_layer
-from mitigate.explain.score_cam import VARIANTS, activation_maps, exact_maps
+from mitigate.explain.score_cam import VARIANTS, activation_maps, enlarge, exact_maps
 from mitigate.models.encoder import EncoderSpec
 from mitigate.models.loading import build_encoder
 from mitigate.scoring.embed import EmbedSettings
@@ -71,6 +71,17 @@ def test_matches_pytorch_grad_cam(name, size):
         expected = score_cam(images, targets=None)
     assert expected.std() > 0.1
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_enlarging_is_bilinear_under_autocast_and_keeps_a_flat_map_flat(align_corners):
+    maps = torch.randn(3, 7, 6, generator=torch.Generator().manual_seed(0))
+    maps[0] = 0.3
+    with torch.autocast("cpu", torch.bfloat16):
+        found = enlarge(maps, 45, align_corners)
+    expected = functional.interpolate(maps[None], 45, mode="bilinear", align_corners=align_corners)
+    torch.testing.assert_close(found, expected[0])
+    assert len(found[0].unique()) == 1
 
 
 def test_no_pass_holds_more_than_a_batch():
