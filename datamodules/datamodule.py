@@ -31,7 +31,7 @@ class BatchStream:
     position: Position
     batch_size: int
     image_size: int
-    seed: int
+    seed: tuple[int, ...]
     before_epoch: Callable[[], None]
     workers: int = 0
     rank: int = 0
@@ -46,7 +46,7 @@ class BatchStream:
         self.close()
         if self.position.batch == 0:
             self.before_epoch()
-        random = np.random.default_rng([self.seed, self.position.stage, self.position.epoch])
+        random = np.random.default_rng([*self.seed, self.position.epoch])
         epoch = self.rows[self.sampler.draw(self.faces.select(self.rows), self.batch_size, random)]
         own = np.split(epoch[self.position.batch :], self.ranks, axis=1)[self.rank]
         self._batches = load_batches(self.faces, own, self.image_size, self.workers)

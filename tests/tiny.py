@@ -6,7 +6,7 @@ from importlib.resources import files
 import torch
 import yaml
 
-from datamodules.holdout import Holdout, split_people
+from datamodules.holdout import split_people
 from datamodules.synthetic import synthetic_faces
 from mitigate.commands.config import build
 from mitigate.fairness.settings import AuditSettings
@@ -22,6 +22,7 @@ STRATEGY_FILES = {
     for file in (files("mitigate.conf") / "strategy").iterdir()
 }
 STRATEGIES = sorted(STRATEGY_FILES.keys() - {"none"})
+QUICK = {"mbn": {"every": 4}, "rl_rbn": {"rounds": 1}}
 
 # The same job, for the command line.
 RECIPE = [
@@ -41,7 +42,9 @@ OVERRIDES = [*RECIPE, "data.people=[24,12,10,8]", "data.images_per_person=4", "d
 
 
 def strategy(name, **settings):
-    return build(yaml.safe_load(STRATEGY_FILES[name].read_text())[name] | settings)
+    return build(
+        yaml.safe_load(STRATEGY_FILES[name].read_text())[name] | QUICK.get(name, {}) | settings
+    )
 
 
 @cache
@@ -67,7 +70,9 @@ def job(*strategies, epochs=2, trainer=(), recipe=(), **settings):
 
 def module(*strategies, **settings):
     described = job(*strategies, **settings)
-    return build_module(described, split_people(described.faces, Holdout()), epochs=2, workers=0)
+    return build_module(
+        described, split_people(described.faces, described.holdout), epochs=2, workers=0
+    )
 
 
 def weights(folder, parts=("encoder.", "head.")):

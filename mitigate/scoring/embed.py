@@ -36,21 +36,27 @@ class EmbedSettings:
 
 
 @contextmanager
-def evaluating(encoder: nn.Module, settings: EmbedSettings) -> Iterator[None]:
-    """Eval mode without gradients. Each submodule gets its own mode back, as some stay frozen."""
+def eval_mode(encoder: nn.Module) -> Iterator[None]:
+    """Each submodule gets its own mode back, as some stay frozen."""
     modes = [(module, module.training) for module in encoder.modules()]
     encoder.eval()
     try:
-        with (
-            torch.no_grad(),
-            torch.autocast(settings.device.type, torch.bfloat16, enabled=settings.bfloat16),
-            # cuDNN would otherwise round float32 convolutions to ten bits.
-            torch.backends.cudnn.flags(enabled=True, allow_tf32=settings.bfloat16),
-        ):
-            yield
+        yield
     finally:
         for module, training in modes:
             module.training = training
+
+
+@contextmanager
+def evaluating(encoder: nn.Module, settings: EmbedSettings) -> Iterator[None]:
+    with (
+        eval_mode(encoder),
+        torch.no_grad(),
+        torch.autocast(settings.device.type, torch.bfloat16, enabled=settings.bfloat16),
+        # cuDNN would otherwise round float32 convolutions to ten bits.
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=settings.bfloat16),
+    ):
+        yield
 
 
 def embed(

@@ -1,11 +1,13 @@
 """The interface of a training-time method. Every hook defaults to doing nothing."""
 
+import zlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from datamodules.batches import Batch
 from datamodules.errors import InputError
@@ -21,15 +23,24 @@ MAIN_STAGE = "main"
 
 @dataclass(frozen=True)
 class Needs:
-    """Checked before training. `mates` is several faces of each person in a batch."""
+    """Checked before training.
+
+    `mates` is several faces of each person in a batch, and `feedback` held-out people of
+    each group.
+    """
 
     groups: bool = False
     mates: bool = False
+    feedback: bool = False
+    second_derivative: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """One fit, with a new optimiser, from the weights that the stage before it left."""
+    """One fit, with a new optimiser, from the weights that the stage before it left.
+
+    Stages of one name see the same batches and random draws.
+    """
 
     name: str
     epochs: int
@@ -37,15 +48,20 @@ class Stage:
     sampler: Sampler | None = None
     learning_rate_factor: float = 1.0
 
+    @property
+    def stream(self) -> int:
+        return 0 if self.name == MAIN_STAGE else zlib.crc32(self.name.encode())
+
 
 @dataclass(frozen=True)
 class Setup:
-    """`faces` is the training set, without the held-out people.
+    """`faces` is the training set, and `feedback` the held-out people whom a method may fit on.
 
     `notes` are printed and reported: add to them what a strategy has chosen from the data.
     """
 
     faces: Faces
+    feedback: Faces
     encoder: Encoder
     head: Head
     notes: list[str] = field(default_factory=list)
@@ -53,6 +69,10 @@ class Setup:
     @property
     def group_sizes(self) -> Tensor:
         return torch.from_numpy(self.faces.group.counts()).float()
+
+    def reference_code(self, name: str | None) -> int:
+        """The group that others are measured against: by default, the largest."""
+        return int(self.group_sizes.argmax()) if name is None else self.group_code(name)
 
     def group_code(self, name: str) -> int:
         names = self.faces.group.names
@@ -64,11 +84,33 @@ class Setup:
 
 @dataclass(frozen=True)
 class Epoch:
-    """`number` counts from 0 in each stage. `embed` gives unit vectors, the same on every rank."""
+    """`number` counts from 0 in each stage. `embed` gives unit vectors, the same on every rank.
+
+    `model` holds the encoder and the head.
+    """
 
     number: int
+    stage: Stage
     faces: Faces
+    feedback: Faces
+    model: nn.Module
     embed: Callable[[Faces], Tensor]
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """The coming step, to try out. `number` counts the stage's steps, and `seed` is this one's.
+
+    `with loss() as value` runs this rank's share of the batch in float32. Leaving the block
+    puts back the batch-norm statistics.
+    """
+
+    number: int
+    seed: int
+    learning_rate: float
+    feedback: Faces
+    encoder: Encoder
+    loss: Callable[[], AbstractContextManager[Tensor]]
 
 
 @dataclass(frozen=True)
@@ -77,10 +119,12 @@ class Step:
 
     `unit` is the normalised embeddings, `target` each face's cosine to its own class, and
     `cosines` those to every class (possibly bfloat16, and not to be changed in place).
-    `progress` runs from 0 to 1 over the stage.
+    `features` is what the encoder's neck was given. `progress` runs from 0 to 1 over the stage.
     """
 
     batch: Batch
+    encoder: Encoder
+    features: Tensor
     unit: Tensor
     target: Tensor
     cosines: Tensor
@@ -106,6 +150,9 @@ class Strategy(Configurable):
     def start_epoch(self, epoch: Epoch) -> None:
         """Called on every rank, once an epoch, and not again when a run resumes within it."""
 
+    def prepare(self, rehearsal: Rehearsal) -> None:
+        """Called before each step, for a private look ahead that changes only the strategy."""
+
     def margin(self, step: Step) -> Margin:
         """Added to the head's margin and to those of other strategies."""
         return Margin()
@@ -116,4 +163,8 @@ class Strategy(Configurable):
 
     def loss_terms(self, step: Step) -> dict[str, Tensor]:
         """Scalars that are added to the loss, and logged under their names."""
+        return {}
+
+    def measurements(self) -> dict[str, float]:
+        """Logged after each epoch, as `strategy/<name>/<key>`."""
         return {}

@@ -25,12 +25,10 @@ class Cifp(Strategy):
             rows
         ]
         cosines = (unit * torch.where(reached[:, None], centres.detach(), centres)).sum(1)
-        zeros = torch.zeros_like(step.target)
-        squares = zeros.index_add(0, rows, mined * cosines.square())
-        counts = zeros.index_add(0, rows, mined.to(zeros.dtype))
+        penalty = mean_by_face(cosines.square(), rows, mined, len(step.target))
         own_centres = step.head.unit_centres(step.batch.identity).detach()
         factor = 1 + (step.unit * own_centres).sum(1)
-        return Margin(cosine=self.strength * factor * squares / counts.clamp_min(1))
+        return Margin(cosine=self.strength * factor * penalty)
 
     @torch.no_grad()
     def _false_positives(self, step: Step) -> tuple[Tensor, Tensor, Tensor]:
@@ -52,3 +50,10 @@ class Cifp(Strategy):
         threshold_rank = ((candidates + classes - 2) // (classes - 1)).clamp_min(1)
         threshold = gather(cosines).sort(descending=True).values[threshold_rank.view(1) - 1]
         return rows, columns, cosines > threshold
+
+
+def mean_by_face(values: Tensor, rows: Tensor, chosen: Tensor, faces: int) -> Tensor:
+    """The mean of the chosen values in each row, or 0 where it has none."""
+    zeros = values.new_zeros(faces)
+    counts = zeros.index_add(0, rows, chosen.to(values.dtype))
+    return zeros.index_add(0, rows, chosen * values) / counts.clamp_min(1)

@@ -24,7 +24,7 @@ class GroupMargin(Strategy):
         extra = torch.zeros_like(setup.group_sizes)
         if self.margins is None:
             extra += self.default_margin
-            extra[setup.group_sizes.argmax()] = 0
+            extra[setup.reference_code(None)] = 0
         else:
             for name, margin in self.margins.items():
                 extra[setup.group_code(name)] = margin

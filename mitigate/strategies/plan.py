@@ -14,6 +14,14 @@ from mitigate.strategies.base import MAIN_STAGE, Setup, Stage, Strategy
 def check_groups(strategies: Mapping[str, Strategy], setup: Setup) -> None:
     group = setup.faces.group
     for name, strategy in strategies.items():
+        if (
+            strategy.needs.feedback
+            and (absent := np.flatnonzero(setup.feedback.group.counts() == 0)).size
+        ):
+            raise InputError(
+                f"{name} needs held-out people of every group, and there are none of "
+                f"{group.names[absent[0]]}: raise holdout.feedback, or add people."
+            )
         if not strategy.needs.groups:
             continue
         if unlabelled := np.count_nonzero(group.codes == UNKNOWN):

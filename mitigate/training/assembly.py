@@ -39,9 +39,11 @@ def build_module(job: Job, split: Split, epochs: int, workers: int) -> FaceModul
     assert split.train.identity is not None
     seed("head")
     head.build(job.backbone.embedding_size, len(split.train.identity.names))
-    setup = Setup(split.train, encoder, head)
+    setup = Setup(split.train, split.feedback, encoder, head)
     check_groups(strategies, setup)
     for name, strategy in strategies.items():
+        if strategy.needs.second_derivative and job.recipe.trainer.get("sync_batchnorm"):
+            raise InputError(f"{name} needs a second derivative, which sync_batchnorm lacks.")
         seed(name)
         strategy.build(setup)
     stages = plan_stages(strategies, setup, epochs, job.recipe.batch_size)

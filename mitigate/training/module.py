@@ -1,8 +1,10 @@
 """The one training loop. It names no method."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from datamodules.faces import Benchmark, Faces
 from mitigate.distributed import copy_from_first_rank, rank, world_size
 from mitigate.models.loading import CHECKPOINT_FORMAT
 from mitigate.scoring.embed import EmbedSettings, embed
-from mitigate.strategies.base import MAIN_STAGE, Epoch, Setup, Stage, Step, Strategy
+from mitigate.strategies.base import MAIN_STAGE, Epoch, Rehearsal, Setup, Stage, Step, Strategy
 from mitigate.training.progress import Progress
 from mitigate.training.settings import Recipe
 
@@ -35,13 +37,17 @@ class FaceModule(LightningModule):
         self.faces, self.encoder, self.head = setup.faces, setup.encoder, setup.head
         self.strategies = nn.ModuleDict(strategies)
         self.stages, self.recipe, self.workers = stages, recipe, workers
-        self.notes = setup.notes
+        self.feedback, self.notes = setup.feedback, setup.notes
         self.progress = Progress()
         self.encoder.to(memory_format=torch.channels_last)
 
     @property
     def stage(self) -> Stage:
         return self.stages[self.progress.position.stage]
+
+    @property
+    def model(self) -> nn.Module:
+        return nn.ModuleList([self.encoder, self.head])
 
     @property
     def epochs(self) -> int:
@@ -56,13 +62,16 @@ class FaceModule(LightningModule):
 
     def losses(self, images: Tensor, batch: Batch, progress: float) -> dict[str, Tensor]:
         """The identity loss as `loss`, and the strategies' terms. Their sum is minimised."""
-        embeddings = self.encoder(images)
+        features = self.encoder.trunk(images)
+        embeddings = self.encoder.neck(features)
         unit = functional.normalize(embeddings, dim=1)
         cosines = self.head.cosines(unit)
         with torch.autocast(images.device.type, enabled=False):
             target = (unit * self.head.unit_centres(batch.identity)).sum(1)
             margin = self.head.base_margin(embeddings)
-            step = Step(batch, unit, target, cosines, self.head, margin, progress)
+            step = Step(
+                batch, self.encoder, features, unit, target, cosines, self.head, margin, progress
+            )
             acting = self.acting()
             margin = sum((strategy.margin(step) for strategy in acting.values()), margin)
             weights = math.prod(strategy.weights(step) for strategy in acting.values())
@@ -72,13 +81,32 @@ class FaceModule(LightningModule):
                 terms |= {f"{name}/{key}": term for key, term in strategy.loss_terms(step).items()}
         return terms
 
+    @contextmanager
+    def rehearse(self, images: Tensor, batch: Batch, progress: float) -> Iterator[Tensor]:
+        buffers = list(self.model.buffers())
+        before = [buffer.clone() for buffer in buffers]
+        yield torch.stack(list(self.losses(images, batch, progress).values())).sum()
+        for buffer, value in zip(buffers, before, strict=True):
+            buffer.copy_(value)
+
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        self._seed_step(stream=0)
+        seed = self._seed_step(stream=0)
         draws = torch.rand(self.recipe.batch_size, DRAWS_PER_FACE, device=self.device)
         with torch.autocast(self.device.type, enabled=False):
             images = self.recipe.augment(batch.image, draws.chunk(world_size())[rank()])
+            progress = self._epochs_done() / self.stage.epochs
+            rehearsal = Rehearsal(
+                int(self._epochs_done() * self.trainer.num_training_batches),
+                seed,
+                self.trainer.optimizers[0].param_groups[0]["lr"],
+                self.feedback,
+                self.encoder,
+                partial(self.rehearse, images, batch, progress),
+            )
+            for strategy in self.acting().values():
+                strategy.prepare(rehearsal)
         self._seed_step(stream=1 + rank())
-        terms = self.losses(images, batch, self._epochs_done() / self.stage.epochs)
+        terms = self.losses(images, batch, progress)
         self.progress.add(terms)
         return torch.stack(list(terms.values())).sum()
 
@@ -92,8 +120,10 @@ class FaceModule(LightningModule):
 
     def start_epoch(self) -> None:
         self._seed_step(stream=0)
+        number = self.progress.position.epoch
+        epoch = Epoch(number, self.stage, self.faces, self.feedback, self.model, self._embed)
         for strategy in self.acting().values():
-            strategy.start_epoch(Epoch(self.progress.position.epoch, self.faces, self._embed))
+            strategy.start_epoch(epoch)
 
     def on_train_batch_start(self, batch: Batch, batch_index: int) -> None:
         # The rate follows from the position, so there is no scheduler state to lose.
@@ -105,7 +135,7 @@ class FaceModule(LightningModule):
             group["lr"] = self.stage.learning_rate_factor * rate
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        owners = [nn.ModuleList([self.encoder, self.head]), *self.acting().values()]
+        owners = [self.model, *self.acting().values()]
         trained = ([p for p in owner.parameters() if p.requires_grad] for owner in owners)
         groups = [{"params": parameters} for parameters in trained if parameters]
         settings = self.recipe.optimizer
@@ -140,13 +170,15 @@ class FaceModule(LightningModule):
         position = self.progress.position
         return position.epoch + (position.batch + 0.5) / self.trainer.num_training_batches
 
-    def _seed_step(self, stream: int) -> None:
+    def _seed_step(self, stream: int) -> int:
         """Draws follow from the position alone: neither a resume nor a callback can shift them."""
-        entropy = [self.recipe.seed, *asdict(self.progress.position).values(), stream]
+        position = self.progress.position
+        entropy = [self.recipe.seed, self.stage.stream, position.epoch, position.batch, stream]
         seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
+        return seed
 
     def _embed(self, faces: Faces) -> Tensor:
         embedded = embed(self.encoder, Benchmark(faces), self.embed_settings(exact=False))

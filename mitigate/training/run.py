@@ -121,7 +121,7 @@ def _fit_stage(
         position=position,
         batch_size=module.recipe.batch_size,
         image_size=module.encoder.image_size,
-        seed=module.recipe.seed,
+        seed=(module.recipe.seed, stage.stream),
         before_epoch=module.start_epoch,
         workers=module.workers,
         rank=rank(),

@@ -20,7 +20,17 @@ def step_of(module, embeddings, identity, group=None, progress=1.0):
     group = torch.zeros_like(identity) if group is None else group
     batch = Batch(None, identity, group, torch.arange(len(identity)))
     target = (unit * head.unit_centres(identity)).sum(1)
-    return Step(batch, unit, target, head.cosines(unit), head, head.base_margin(unit), progress)
+    return Step(
+        batch,
+        module.encoder,
+        None,
+        unit,
+        target,
+        head.cosines(unit),
+        head,
+        head.base_margin(unit),
+        progress,
+    )
 
 
 def random_step(module, seed=0, **settings):
@@ -137,8 +147,10 @@ def test_score_calibration_takes_its_preset_from_the_starting_model_only():
     module = tiny.module("score_calibration")
     method = module.strategies["score_calibration"]
     one_axis_a_person = lambda faces: torch.eye(38)[faces.identity.codes]  # noqa: E731
-    method.start_epoch(Epoch(0, module.faces, one_axis_a_person))
-    method.start_epoch(Epoch(1, module.faces, lambda faces: torch.ones(len(faces), 1)))
+    method.start_epoch(Epoch(0, None, module.faces, None, None, one_axis_a_person))
+    method.start_epoch(
+        Epoch(1, None, module.faces, None, None, lambda faces: torch.ones(len(faces), 1))
+    )
     assert method.preset.flatten().tolist() == pytest.approx([1, 0, 0, 0], abs=1e-3)
 
 
@@ -160,6 +172,10 @@ class WantsMates(Strategy):
         ({"strategies": {n: tiny.strategy("balanced") for n in "ab"}}, "a and b both choose"),
         ({"strategies": {"a": tiny.strategy("cohort", group="E")}}, "no group 'E'. It has: A, B"),
         ({"strategies": {"a": tiny.strategy("balanced", images_per_identity=3)}}, "multiple"),
+        (
+            {"strategies": {"a": tiny.strategy("mbn")}, "trainer": {"sync_batchnorm": True}},
+            "second",
+        ),
         ({"recipe": {"batch_size": 200}}, "152 training faces, fewer than batch_size"),
         (
             {

@@ -16,10 +16,12 @@ from mitigate.explain.run import embed_and_explain
 from mitigate.explain.settings import ExplainSettings
 from mitigate.models.heads import AdaFace
 from mitigate.scoring.embed import EmbedSettings
+from mitigate.strategies.base import Rehearsal
 from mitigate.training.processes import run_on_devices
 from tests import tiny
 
 CPU = torch.device("cpu")
+RANK_LOCAL = {"mixfairface"}
 
 
 class Loss(nn.Module):
@@ -40,6 +42,12 @@ def loss_and_gradients(name):
     rows = rows[np.argsort(module.faces.group.codes[rows])]
     batch = Batches(module.faces, 16)[np.split(rows, world_size())[rank()]]
     assert len(batch.group.unique()) == 4 // world_size()
+    if name == "mbn":
+        loss = partial(module.rehearse, network_input(batch.image).double(), batch, 0.5)
+        module.strategies[name].every = 1
+        module.strategies[name].prepare(Rehearsal(0, 0, 0.1, module.feedback, module.encoder, loss))
+    if name == "rl_rbn":
+        module.strategies[name].level.copy_(torch.arange(4))
     model = Loss(module)
     if world_size() > 1:
         model = nn.parallel.DistributedDataParallel(model)
@@ -74,7 +82,7 @@ def two_processes(tmp_path_factory):
     return torch.load(file)
 
 
-@pytest.mark.parametrize("name", tiny.STRATEGIES)
+@pytest.mark.parametrize("name", sorted({*tiny.STRATEGIES} - RANK_LOCAL))
 def test_two_processes_give_the_loss_and_gradients_of_one(two_processes, name):
     torch.testing.assert_close(two_processes[name], loss_and_gradients(name), rtol=1e-6, atol=1e-9)
 
@@ -89,7 +97,7 @@ def test_ranks_slice_one_global_stream():
     def indices(rank, ranks, done=0):
         faces = tiny.faces()
         rows, position = np.arange(len(faces)), Position(batch=done)
-        stream = BatchStream(faces, rows, Sampler(1), position, 12, 16, 0, list, 0, rank, ranks)
+        stream = BatchStream(faces, rows, Sampler(1), position, 12, 16, (0,), list, 0, rank, ranks)
         return torch.stack([batch.index for batch in stream])
 
     assert torch.equal(torch.cat([indices(rank, 3) for rank in range(3)], dim=1), indices(0, 1))

@@ -20,6 +20,7 @@ from mitigate.explain.settings import ExplainSettings
 from mitigate.models.encoder import EncoderSpec
 from mitigate.models.heads import AdaFace
 from mitigate.models.loading import build_encoder, read_checkpoint
+from mitigate.strategies import rl_rbn
 from mitigate.strategies.base import Stage, Strategy
 from mitigate.training.module import FaceModule
 from mitigate.training.preemption import Preempted
@@ -56,7 +57,11 @@ def baseline(tmp_path_factory, no_final_audit):
 
 
 @pytest.mark.parametrize("name", tiny.STRATEGIES)
-def test_a_strategy_changes_the_weights_unless_its_strength_is_zero(name, baseline, tmp_path):
+def test_a_strategy_changes_the_weights_unless_its_strength_is_zero(
+    name, baseline, tmp_path, monkeypatch
+):
+    # RL-RBN's agent is free to leave every margin as it is; this one always raises them.
+    monkeypatch.setattr(rl_rbn, "learn_policy", lambda *_: torch.tensor(rl_rbn.MOVES.index(1)))
     zero = {"epochs": 0} if name in TWO_STAGES else {"strength": 0}
     off = train(tiny.job((name, zero), trainer={"gradient_clip_val": 1}), tmp_path / "off")
     on = train(tiny.job(name, trainer={"gradient_clip_val": 1}), tmp_path / "on")
@@ -74,7 +79,11 @@ def test_one_seed_gives_all_methods_the_same_start():
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 def test_all_strategies_compose_and_resume_exactly_from_any_point(precision, tmp_path, monkeypatch):
     """The stages are main, cohort and score_calibration; an epoch of the first has 9 batches."""
-    strategies = [(name, {"epochs": 2} if name in TWO_STAGES else {}) for name in tiny.STRATEGIES]
+    strategies = [
+        (name, {"epochs": 2} if name in TWO_STAGES else {})
+        for name in tiny.STRATEGIES
+        if name != "rl_rbn"
+    ]
     trainer = {"precision": precision, "accumulate_grad_batches": 2}
     job = tiny.job(*strategies, head=AdaFace(scale=16), trainer=trainer)
     unbroken = train(job, tmp_path / "unbroken")
@@ -93,6 +102,30 @@ def test_all_strategies_compose_and_resume_exactly_from_any_point(precision, tmp
     ]
     assert read_checkpoint(resumed.path)["mitigate"]["stage"] == "score_calibration"
     assert [file.name for file in resumed.checkpoint.parent.iterdir()] == ["last.ckpt"]
+
+
+def test_rl_rbn_resumes_exactly_from_its_trials_and_its_policy(tmp_path, monkeypatch):
+    """The stages are a warm-up, three trials and main."""
+    job = tiny.job(("rl_rbn", {"warmup_epochs": 1}))
+    unbroken = train(job, tmp_path / "unbroken")
+    for point in [(1, 0, 3), (2, 0, 8), (3, 0, 8), (4, 0, 0), (4, 1, 4)]:
+        with monkeypatch.context() as patch:
+            interrupt_at(patch, *point)
+            with pytest.raises(Preempted):
+                train(job, tmp_path / "broken")
+    resumed = train(job, tmp_path / "broken")
+    assert tiny.same(tiny.weights(resumed, ""), tiny.weights(unbroken, ""))
+    assert rows(resumed) == rows(unbroken)
+
+
+def test_rl_rbns_trials_share_a_snapshot_and_leave_no_trace(baseline, tmp_path, monkeypatch):
+    monkeypatch.setattr(rl_rbn, "learn_policy", lambda *_: torch.tensor(rl_rbn.MOVES.index(0)))
+    folder = train(tiny.job("rl_rbn", trainer={"gradient_clip_val": 1}), tmp_path)
+    lowered, kept, raised = (row for row in rows(folder) if row["stage"] == "rl_rbn_round_1")
+    # At the lowest level, to lower a margin is to keep it.
+    assert raised["train/loss"] != lowered["train/loss"] == kept["train/loss"]
+    assert [raised[f"strategy/rl_rbn/margin/{group}"] for group in "AB"] == ["0", "0.1"]
+    assert tiny.same(tiny.weights(folder), tiny.weights(baseline))
 
 
 def test_the_cohort_stage_trains_on_its_group_alone(tmp_path, monkeypatch):
@@ -190,7 +223,10 @@ def test_a_finished_run_is_skipped_and_another_job_never_touches_it(baseline):
 
 class BareStage(Strategy):
     def plan(self, stages, setup):
-        return [*stages, Stage("bare", 1, None, Sampler(1, images_per_identity=4), 0.02)]
+        return [
+            *stages,
+            Stage("score_calibration", 1, None, Sampler(1, images_per_identity=4), 0.02),
+        ]
 
 
 def test_score_calibration_without_weight_is_plain_fine_tuning(tmp_path):
