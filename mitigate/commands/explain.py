@@ -1,17 +1,15 @@
 """`mitigate explain`: a model and faces to `maps.npz`, the paper's figure and `report.html`."""
 
-import hashlib
-import json
-import re
 from dataclasses import fields
 from pathlib import Path
-from tempfile import TemporaryFile
 
 from datamodules.errors import InputError
 from mitigate.commands.config import Settings, build_all
+from mitigate.commands.output import check_folder, claim_folder, default_name
 
 DEFAULT_PARENT = Path("explanations")
 MAPS_FILE = "maps.npz"
+OWN_FILES = (MAPS_FILE, "damv.png", "report.html")
 RUNTIME_KEYS = ("out", "device", "batch_size", "workers")
 
 
@@ -21,8 +19,9 @@ def run(settings: Settings) -> None:
     if not settings["benchmark"]:
         raise InputError("a model needs faces: add, say, benchmark=rfw benchmark.rfw.root=DIR.")
     subject = Path(settings["model"]).resolve().name
-    folder = Path(settings["out"] or DEFAULT_PARENT / _folder_name(subject, settings))
-    _require_own(folder)
+    decisive = {key: value for key, value in settings.items() if key not in RUNTIME_KEYS}
+    folder = Path(settings["out"] or DEFAULT_PARENT / default_name(subject, decisive))
+    check_folder(folder, "explain", OWN_FILES)
     # A wrong path is answered before the seconds that torch takes to import.
     benchmarks = build_all(settings["benchmark"])
 
@@ -42,9 +41,7 @@ def run(settings: Settings) -> None:
     encoder, image_size = open_model(settings["model"], settings["image_size"])
     embedding = embed_settings(settings, image_size)
     find_layer(encoder.to(embedding.device), chosen.layer, embedding)
-    # A folder that cannot be written shows now, not after the work.
-    folder.mkdir(parents=True, exist_ok=True)
-    TemporaryFile(dir=folder).close()
+    claim_folder(folder, "explain", OWN_FILES, settings)
     sections = []
     for name, benchmark in benchmarks.items():
         explanation = explain(encoder, benchmark.faces, embedding, chosen)
@@ -55,15 +52,3 @@ def run(settings: Settings) -> None:
         print_explanation(explanation, f"{subject}: {name}")
     write_page(folder / "report.html", "Where the model looks", sections)
     print(f"\nReport: {folder / 'report.html'}")
-
-
-def _require_own(folder: Path) -> None:
-    explained = (folder / MAPS_FILE).exists() or any(folder.glob(f"*/{MAPS_FILE}"))
-    if (folder / "report.html").exists() and not explained:
-        raise InputError(f"{folder} holds another command's report. Choose another with out=DIR.")
-
-
-def _folder_name(subject: str, settings: Settings) -> str:
-    decisive = {key: value for key, value in settings.items() if key not in RUNTIME_KEYS}
-    digest = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:10]
-    return "-".join([*re.findall(r"\w+", subject), ""])[:48] + digest
