@@ -36,7 +36,8 @@ def test_writes_maps_a_figure_and_a_report(model, tmp_path, capsys):
         main(["explain", model, *FACES, "method=exact", "images_per_group=6", "reference=B"]) == 0
     )
     (folder,) = (tmp_path / "explanations").iterdir()
-    assert {path.name for path in folder.iterdir()} == {"maps.npz", "damv.png", "report.html"}
+    written = {path.name for path in folder.iterdir()}
+    assert written == {"maps.npz", "damv.png", "report.html", "settings.json"}
     with np.load(folder / "maps.npz") as maps:
         difference = np.abs(maps["amv/A"] - maps["amv/B"])
         np.testing.assert_allclose(maps["damv/A"], (difference + difference[:, ::-1]) / 2)

@@ -37,7 +37,8 @@ def test_a_killed_loader_worker_leaves_no_other_to_wait_for():
             workers[0].kill()
             list(batches)
 
-    with pytest.raises(RuntimeError, match="DataLoader worker"):
+    # Which error comes depends on whether the worker was handing over a batch.
+    with pytest.raises((RuntimeError, OSError, EOFError)):
         lose_one()
     workers[1].join(10)
     assert not workers[1].is_alive()
