@@ -92,7 +92,7 @@ class RlRbn(Strategy):
         else:
             _restore(epoch.model, self.saved[SNAPSHOT])
         self._set_levels(torch.full_like(self.level, number + MOVES[action]))
-        self.trials_begun += 1
+        self.trials_begun.add_(1)
 
     def _learn(self) -> None:
         skews = self.skews.cpu()
