@@ -6,14 +6,13 @@ python benchmarks/damv_speed.py epoch [BACKBONE]
 """
 
 import argparse
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from timing import DEVICE, seconds
 
 from datamodules.faces import Benchmark
 from datamodules.folder import read_folder
@@ -25,27 +24,15 @@ from mitigate.explain.score_cam import VARIANTS, activation_maps, cosine, exact_
 from mitigate.explain.settings import ExplainSettings
 from mitigate.explain.summary import summarise
 from mitigate.fairness.settings import AuditSettings
-from mitigate.hardware import default_device, has_native_bfloat16
+from mitigate.hardware import has_native_bfloat16
 from mitigate.models.encoder import EncoderSpec
 from mitigate.models.loading import build_encoder, load_encoder
 from mitigate.scoring.audit import audit_embeddings
 from mitigate.scoring.embed import EmbedSettings, embed, evaluating
 from mitigate.scoring.embedded import EmbeddedFaces
 
-DEVICE = default_device()
 BUPT_BALANCEDFACE_IMAGES = 1_251_430
 RFW_GROUPS, RFW_FACES_PER_GROUP, RFW_PEOPLE_PER_GROUP = 4, 10_000, 3_000
-
-
-def seconds(action: Callable[[], object], repeats: int = 1) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        action()
-        if DEVICE.type == "cuda":
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def peer(backbone: str = "iresnet18") -> None:

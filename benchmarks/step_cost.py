@@ -1,8 +1,6 @@
 """Each strategy's training step beside plain ArcFace's: IResNet-34, 28,000 classes, 112 pixels."""
 
 import argparse
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib.resources import files
@@ -10,6 +8,7 @@ from statistics import median
 
 import numpy as np
 import torch
+from timing import DEVICE, seconds
 
 from datamodules.batches import Batch, Batches, network_input
 from datamodules.holdout import Holdout, split_people
@@ -17,7 +16,7 @@ from datamodules.labels import Labels
 from datamodules.sampling import Sampler
 from datamodules.synthetic import synthetic_faces
 from mitigate.commands.config import build_all, compose_settings
-from mitigate.hardware import default_device, has_native_bfloat16
+from mitigate.hardware import has_native_bfloat16
 from mitigate.models.encoder import EncoderSpec
 from mitigate.strategies.base import Rehearsal
 from mitigate.strategies.mbn import Mbn
@@ -27,15 +26,6 @@ from mitigate.training.module import FaceModule
 from mitigate.training.settings import Recipe
 
 CLASSES = 28_000
-DEVICE = default_device()
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    if DEVICE.type == "cuda":
-        torch.cuda.synchronize()
-    return time.perf_counter() - start
 
 
 def step(module: FaceModule, optimizer: torch.optim.Optimizer, batch: Batch) -> None:
