@@ -59,7 +59,6 @@ def finish_run(
     job: Job,
     module: FaceModule,
     sets: Mapping[str, Benchmark],
-    feedback: Faces,
     settings: EmbedSettings,
     folder: RunFolder,
     notes: list[str],
@@ -68,7 +67,7 @@ def finish_run(
     embedded = {name: embed(module.encoder, data, settings) for name, data in sets.items()}
     unseen = None
     if job.calibrators:
-        unseen = embed(module.encoder, Benchmark(feedback), settings)
+        unseen = embed(module.encoder, Benchmark(module.feedback), settings)
 
     def write() -> None:
         audits = _audit_all(job, embedded, unseen, folder)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from datamodules.faces import Benchmark, Faces
+from datamodules.faces import Benchmark
 from mitigate.explain.run import embed_and_explain
 from mitigate.fairness.scalars import audit_scalars
 from mitigate.report.damv import damv_figure
@@ -38,10 +38,9 @@ class Monitoring(Callback):
         module: FaceModule,
         job: Job,
         sets: Mapping[str, Benchmark],
-        feedback: Faces,
         folder: RunFolder,
     ) -> None:
-        self.module, self.sets, self.feedback, self.folder = module, sets, feedback, folder
+        self.module, self.sets, self.folder = module, sets, folder
         self.audit, self.damv = replace(job.audit, full=False), job.damv
         self.drawn_at = time.monotonic()
 
@@ -58,8 +57,8 @@ class Monitoring(Callback):
         settings = self.module.embed_settings(exact=epoch == self.module.epochs)
         for name in self.sets:
             embedded, scalars = self._embed(name, epoch, settings)
-            if name == VAL and len(self.feedback):
-                feedback = embed(self.module.encoder, Benchmark(self.feedback), settings)
+            if name == VAL and len(self.module.feedback):
+                feedback = embed(self.module.encoder, Benchmark(self.module.feedback), settings)
                 scalars |= probe_groups(feedback, embedded) if trainer.is_global_zero else {}
             if trainer.is_global_zero:
                 scalars = audit_scalars(audit_embeddings(embedded, self.audit)) | scalars

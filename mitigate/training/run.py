@@ -93,7 +93,7 @@ def _train_on_rank(
             centre_head_on_people(module.to(device), exact)
 
         stop = StopRequest()
-        callbacks: list[Callback] = [Monitoring(module, job, sets, split.feedback, folder)]
+        callbacks: list[Callback] = [Monitoring(module, job, sets, folder)]
         if rank() == 0 and flags.get("enable_progress_bar", True):
             callbacks.insert(0, ProgressBar(module))
         if rank() == 0 and job.runtime.wandb is not None:
@@ -105,7 +105,7 @@ def _train_on_rank(
                 if index > module.progress.position.stage:
                     module.progress.position = Position(index)
                 _fit_stage(module, flags, callbacks, folder)
-        finish_run(job, module.to(device), sets, split.feedback, exact, folder, notes)
+        finish_run(job, module.to(device), sets, exact, folder, notes)
 
 
 def _fit_stage(
