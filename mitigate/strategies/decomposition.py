@@ -7,19 +7,17 @@ other takes the group. The ranks, the terms' weights and the optimiser are ours.
 import math
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
 from datamodules.errors import InputError
 from mitigate.models.adapter import Adapter
 from mitigate.models.encoder import Encoder
-from mitigate.strategies.base import Epoch, Needs, Setup, Stage, Step, Strategy
+from mitigate.strategies.added_layers import AddedLayers
+from mitigate.strategies.base import Epoch, Needs, Setup, Stage, Step
 from mitigate.strategies.group_classifiers import group_loss, with_fixed_weights
 from mitigate.strategies.last_layer import check_one_embedding
-from mitigate.training.settings import Optimizer
-
-STAGE = "decomposition"
 
 
 class LowRank(nn.Module):
@@ -49,13 +47,12 @@ class IdentityPart(Adapter):
             return torch.where(self.begun, self.part(whole), whole)
 
 
-class Decomposition(Strategy):
+class Decomposition(AddedLayers):
     """`group_rank` is how many dimensions the group takes: by default, one less than the groups."""
 
     needs = Needs(groups=True, last=True)
+    stage_name = IdentityPart.kind
 
-    epochs: NonNegativeInt = 3
-    learning_rate: PositiveFloat = 1e-3
     group_rank: PositiveInt | None = None
     reconstruction_weight: NonNegativeFloat = 1.0
     entropy_weight: NonNegativeFloat = 1.0
@@ -64,7 +61,7 @@ class Decomposition(Strategy):
     def adapt(self, setup: Setup) -> Encoder:
         if not self.epochs:
             return setup.encoder
-        check_one_embedding(STAGE, setup.encoder)
+        check_one_embedding(self.stage_name, setup.encoder)
         size = setup.encoder.spec.embedding_size
         if (rank := self._group_rank(setup)) >= size:
             raise InputError(
@@ -77,13 +74,6 @@ class Decomposition(Strategy):
         size, groups = setup.encoder.spec.embedding_size, len(setup.group_sizes)
         self.group_part = LowRank(torch.eye(size)[:, -self._group_rank(setup) :])
         self.classifier, self.adversary = nn.Linear(size, groups), nn.Linear(size, groups)
-
-    def plan(self, stages: list[Stage], setup: Setup) -> list[Stage]:
-        optimizer = Optimizer("adamw", self.learning_rate, weight_decay=0)
-        return [*stages, Stage(STAGE, self.epochs, optimizer=optimizer)]
-
-    def acts_in(self, stage: Stage) -> bool:
-        return stage.name == STAGE
 
     def frozen(self, stage: Stage, setup: Setup) -> list[nn.Module]:
         if not self.epochs:

@@ -4,17 +4,16 @@ It follows the outline in their survey: several encoder heads, mixed by soft wei
 inferred from the image. The layers, the residual form and the loss are ours.
 """
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from mitigate.models.adapter import Adapter
 from mitigate.models.encoder import Encoder, Side
 from mitigate.models.small_cnn import layer
-from mitigate.strategies.base import Needs, Setup, Stage, Step, Strategy
+from mitigate.strategies.added_layers import AddedLayers
+from mitigate.strategies.base import Needs, Setup, Stage, Step
 from mitigate.strategies.group_classifiers import group_loss
-from mitigate.training.settings import Optimizer
 
-STAGE = "deft"
 GATE_WIDTH = 16
 
 
@@ -56,15 +55,14 @@ class Transformed(Adapter):
         return self.base.guided_trunk(images, side)
 
 
-class Deft(Strategy):
-    """One head for each group. The module is new, so its stage has an AdamW of its own."""
+class Deft(AddedLayers):
+    """One head for each group."""
 
     needs = Needs(groups=True, last=True)
+    stage_name = Transformed.kind
 
-    epochs: NonNegativeInt = 3
     width: PositiveInt = 16
     group_weight: NonNegativeFloat = 0.1
-    learning_rate: PositiveFloat = 0.001
 
     def adapt(self, setup: Setup) -> Encoder:
         if not self.epochs:
@@ -73,11 +71,7 @@ class Deft(Strategy):
 
     def plan(self, stages: list[Stage], setup: Setup) -> list[Stage]:
         self.earlier = {stage.name for stage in stages}
-        optimizer = Optimizer("adamw", self.learning_rate, weight_decay=0)
-        return [*stages, Stage(STAGE, self.epochs, optimizer=optimizer)]
-
-    def acts_in(self, stage: Stage) -> bool:
-        return stage.name == STAGE
+        return super().plan(stages, setup)
 
     def frozen(self, stage: Stage, setup: Setup) -> list[nn.Module]:
         if not self.epochs:

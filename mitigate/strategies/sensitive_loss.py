@@ -7,7 +7,7 @@ equally many people of each group, so the groups that are served worst supply mo
 from typing import Annotated
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from datamodules.errors import InputError
@@ -15,12 +15,10 @@ from datamodules.sampling import Sampler
 from mitigate.distributed import gather
 from mitigate.models.adapter import Adapter
 from mitigate.models.encoder import Encoder
-from mitigate.strategies.base import Epoch, Needs, Setup, Stage, Step, Strategy
+from mitigate.strategies.added_layers import AddedLayers
+from mitigate.strategies.base import Epoch, Needs, Setup, Stage, Step
 from mitigate.strategies.contrast import batch_pairs
 from mitigate.strategies.last_layer import check_one_embedding, silent_linear
-from mitigate.training.settings import Optimizer
-
-STAGE = "sensitive_loss"
 
 
 class DenseLayer(Adapter):
@@ -36,24 +34,23 @@ class DenseLayer(Adapter):
         return embeddings + self.change(embeddings)
 
 
-class SensitiveLoss(Strategy):
+class SensitiveLoss(AddedLayers):
     """`triplet_margin` is in squared distance. `restricted` keeps a triplet within one group."""
 
     needs = Needs(groups=True, mates=True, last=True)
+    stage_name = DenseLayer.kind
 
-    epochs: NonNegativeInt = 3
     restricted: bool = True
     triplet_margin: PositiveFloat = 0.2
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
     images_per_identity: Annotated[int, Field(ge=2)] = 4
-    learning_rate: PositiveFloat = 1e-3
 
     def adapt(self, setup: Setup) -> Encoder:
         return DenseLayer(setup.encoder, self.dropout) if self.epochs else setup.encoder
 
     def build(self, setup: Setup) -> None:
         if self.epochs:
-            check_one_embedding(STAGE, setup.encoder)
+            check_one_embedding(self.stage_name, setup.encoder)
             groups = int(setup.group_sizes.count_nonzero()) if self.restricted else 1
             if setup.batch_size < (least := 2 * groups * self.images_per_identity):
                 raise InputError(
@@ -63,13 +60,8 @@ class SensitiveLoss(Strategy):
         self.names = setup.faces.group.names
         self.triplets = nn.Buffer(torch.zeros(len(self.names), dtype=torch.long))
 
-    def plan(self, stages: list[Stage], setup: Setup) -> list[Stage]:
-        sampler = Sampler(1, by_identity=True, images_per_identity=self.images_per_identity)
-        adam = Optimizer("adamw", self.learning_rate, weight_decay=0)
-        return [*stages, Stage(STAGE, self.epochs, sampler=sampler, optimizer=adam)]
-
-    def acts_in(self, stage: Stage) -> bool:
-        return stage.name == STAGE
+    def sampler(self) -> Sampler:
+        return Sampler(1, by_identity=True, images_per_identity=self.images_per_identity)
 
     def frozen(self, stage: Stage, setup: Setup) -> list[nn.Module]:
         if not self.epochs:
