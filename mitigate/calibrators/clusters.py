@@ -25,5 +25,12 @@ def kmeans(unit: Tensor, count: int, seed: int) -> Tensor:
     return torch.from_numpy(centres).to(unit)
 
 
+def capped_kmeans(unit: Tensor, asked: int, seed: int) -> tuple[Tensor, str]:
+    """As many of the centres `asked` for as the faces can place, and their number in words."""
+    count = max(min(asked, len(unit) // FACES_PER_CLUSTER), 1)
+    words = f"{count} ({asked} asked for, at most one for every {FACES_PER_CLUSTER} faces)"
+    return kmeans(unit, count, seed), words
+
+
 def nearest(unit: Tensor, centres: Tensor) -> Tensor:
     return torch.addmm(centres.square().sum(1), unit, centres.T, alpha=-2).argmin(1)

@@ -9,7 +9,7 @@ from torch.nn import functional
 from mitigate.calibrators.base import GROUP, Calibrator, Needs
 from mitigate.calibrators.beta import odds_note
 from mitigate.calibrators.beta_maps import beta_terms, fit_maps
-from mitigate.calibrators.clusters import FACES_PER_CLUSTER, kmeans, nearest
+from mitigate.calibrators.clusters import capped_kmeans, nearest
 from mitigate.calibrators.pairs import fitting_pairs, labels_note
 from mitigate.scoring.embedded import Cosine, EmbeddedFaces
 from mitigate.scoring.sampled_pairs import pair_cosines
@@ -38,8 +38,8 @@ class FairCal(Calibrator):
 
     def fit(self, faces: EmbeddedFaces) -> list[str]:
         unit = functional.normalize(faces.embeddings.cpu().float(), dim=1)
-        clusters = max(min(self.clusters, len(unit) // FACES_PER_CLUSTER), 1)
-        self.centres = nn.Buffer(kmeans(unit, clusters, self.seed))
+        centres, how_many = capped_kmeans(unit, self.clusters, self.seed)
+        self.centres, clusters = nn.Buffer(centres), len(centres)
         pairs, group = faces.pairs, faces.attributes.get(GROUP)
         if pairs is None:
             assert faces.identity is not None
@@ -55,8 +55,7 @@ class FairCal(Calibrator):
             maps[:, 2] -= share.logit()
         self.maps, self.sizes = nn.Buffer(maps[:-1]), nn.Buffer(counts[:-1].sum(1).clamp(min=1))
         return [
-            f"FairCal's clusters: {clusters} ({self.clusters} asked for, at most one for every "
-            f"{FACES_PER_CLUSTER} faces), with the global map in {clusters - int(own.sum())}. "
+            f"FairCal's clusters: {how_many}, with the global map in {clusters - int(own.sum())}. "
             + odds_note(0.5 if faces.pairs is None else float(share)),
             *labels_note(faces),
         ]

@@ -5,7 +5,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from mitigate.calibrators.base import Calibrator, Needs, listed_or_drawn
-from mitigate.calibrators.clusters import FACES_PER_CLUSTER, kmeans, nearest
+from mitigate.calibrators.clusters import capped_kmeans, nearest
 from mitigate.calibrators.offsets import OffsetCosine, pooled_threshold
 from mitigate.calibrators.pairs import labels_note
 from mitigate.calibrators.thresholds import Rate, threshold_at_fmr
@@ -36,8 +36,8 @@ class FairScoreNorm(Calibrator):
 
     def fit(self, faces: EmbeddedFaces) -> list[str]:
         unit, pairs = Cosine(faces).unit, listed_or_drawn(faces, IMPOSTOR_PAIRS, self.seed)
-        count = max(min(self.clusters, len(unit) // FACES_PER_CLUSTER), 1)
-        self.centres = nn.Buffer(kmeans(unit, count, self.seed))
+        centres, how_many = capped_kmeans(unit, self.clusters, self.seed)
+        self.centres = nn.Buffer(centres)
         first, second = (
             torch.tensor(side[~pairs.genuine], device=unit.device).long()
             for side in (pairs.first, pairs.second)
@@ -46,13 +46,12 @@ class FairScoreNorm(Calibrator):
         pooled, left, right = pooled_threshold(cosines, self.fmr), cluster[first], cluster[second]
         own = [
             threshold_at_fmr(cosines[(left == code) | (right == code)], self.fmr)
-            for code in range(count)
+            for code in range(len(centres))
         ]
         self.shifts = nn.Buffer(torch.stack([pooled if t is None else t for t in own]) - pooled)
         return [
-            f"Clusters: {count} ({self.clusters} asked for, at most one for every "
-            f"{FACES_PER_CLUSTER} faces). With too few impostor pairs for a threshold of their "
-            f"own: {own.count(None)}.",
+            f"Clusters: {how_many}. With too few impostor pairs for a threshold of their own: "
+            f"{own.count(None)}.",
             *labels_note(faces),
         ]
 
