@@ -72,8 +72,7 @@ def audit_model(
     from mitigate.calibration.audit import audit_calibrated
     from mitigate.models.onnx_encoder import OnnxEncoder
     from mitigate.scoring.audit import audit_embeddings
-    from mitigate.scoring.embed import embed
-    from mitigate.scoring.true_groups import embed_with_true_groups, group_notes
+    from mitigate.scoring.true_groups import readings
 
     # A mistyped attribute must not come to light only after an hour of embedding.
     for benchmark in benchmarks.values():
@@ -93,11 +92,10 @@ def audit_model(
         audit = partial(audit_calibrated, calibration)
     audits = {}
     for name, benchmark in benchmarks.items():
-        audits[name] = audit(embed(encoder, benchmark, embedding), settings)
-        told = embed_with_true_groups(encoder, benchmark, embedding)
-        audits[name]["notes"] += group_notes(encoder, told is not None)
-        if told is not None:
-            audits[f"{name}_true_groups"] = audit(told, settings)
+        read = readings(encoder, benchmark, embedding)
+        for key, reading in zip((name, f"{name}_true_groups"), read, strict=False):
+            audits[key] = audit(reading.faces, settings)
+            audits[key]["notes"] += reading.notes
         if isinstance(encoder, OnnxEncoder):
             audits[name]["notes"] += encoder.notes()
     return audits

@@ -29,7 +29,7 @@ from mitigate.report.run import audit_heading, write_run_report
 from mitigate.scoring.audit import audit_embeddings
 from mitigate.scoring.embed import EmbedSettings, embed
 from mitigate.scoring.embedded import EmbeddedFaces
-from mitigate.scoring.true_groups import embed_with_true_groups, group_notes
+from mitigate.scoring.true_groups import Reading, readings
 from mitigate.strategies.base import Stage
 from mitigate.training.folder import TRUE_GROUPS, VAL, Outcome, RunFolder
 from mitigate.training.job import Job
@@ -90,16 +90,16 @@ def finish_run(
 ) -> None:
     """`embedded` is the last epoch's pass over `sets`, and empty in a run that resumed after it."""
     log.info("Auditing the last checkpoint.")
-    embedded = embedded or {
-        name: embed(module.encoder, data, settings) for name, data in sets.items()
+    read = {
+        name: readings(module.encoder, data, settings, embedded.get(name))
+        for name, data in sets.items()
     }
-    told = {name: embed_with_true_groups(module.encoder, sets[name], settings) for name in sets}
     unseen = None
     if job.calibrators:
         unseen = embed(module.encoder, Benchmark(module.feedback), settings)
 
     def write() -> None:
-        audits = _audit_all(job, module.encoder, embedded, told, unseen, settings, folder, notes)
+        audits = _audit_all(job, module.encoder, read, unseen, settings, folder, notes)
         drawn = {
             key: write_audit(audit, folder.results(*key), f"{audit_heading(*key)}: last epoch")
             for key, audit in audits.items()
@@ -132,8 +132,7 @@ def finish_run(
 def _audit_all(
     job: Job,
     encoder: Encoder,
-    embedded: Mapping[str, EmbeddedFaces],
-    told: Mapping[str, EmbeddedFaces | None],
+    read: Mapping[str, list[Reading]],
     unseen: EmbeddedFaces | None,
     settings: EmbedSettings,
     folder: RunFolder,
@@ -150,16 +149,14 @@ def _audit_all(
             # The model is the same, however far a benchmark's faces lie from the training set's.
             fits[name] = replace(fitted, check_model=False)
     audits = {}
-    for name in sorted(embedded, key=lambda name: name == VAL):
-        audits[name, ""] = _audit(embedded[name], job.audit, None, folder.results(name))
-        audits[name, ""]["notes"] += group_notes(encoder, told[name] is not None)
-        if (faces := told[name]) is not None:
-            out = folder.results(name, TRUE_GROUPS)
-            audits[name, TRUE_GROUPS] = _audit(faces, job.audit, None, out)
+    for name in sorted(read, key=lambda name: name == VAL):
+        for key, reading in zip(("", TRUE_GROUPS), read[name], strict=False):
+            audits[name, key] = _audit(reading.faces, job.audit, None, folder.results(name, key))
+            audits[name, key]["notes"] += reading.notes
         for key, fitted in fits.items():
             with _noting(f"{key} could not be applied to {name}", notes):
                 out = folder.results(name, key)
-                audits[name, key] = _audit(embedded[name], job.audit, fitted, out)
+                audits[name, key] = _audit(read[name][0].faces, job.audit, fitted, out)
     return audits
 
 

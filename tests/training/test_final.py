@@ -15,7 +15,7 @@ def test_the_last_epochs_embeddings_give_the_audit_of_the_checkpoint(tmp_path, m
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(final, "embed", None)
+        patch.setattr("mitigate.scoring.true_groups.embed", None)
         patch.setattr(final, "write_run_report", stop)
         with pytest.raises(KeyboardInterrupt):
             train(job, tmp_path)
