@@ -15,7 +15,7 @@ import numpy as np
 from omegaconf import OmegaConf
 
 from datamodules.labels import Labels
-from mitigate.calibration.data import capped, select_faces
+from mitigate.calibration.data import capped
 from mitigate.calibration.fitted import fit
 from mitigate.calibration.out_of_fold import plan_folds
 from mitigate.commands.config import CONFIG_MODULE, build
@@ -64,8 +64,7 @@ def main():
     everyone, seeds = capped(read_embeddings(arguments.file), 10), range(arguments.splits)
     odd = np.array([hashlib.sha256(x.encode()).digest()[0] % 2 for x in everyone.identity.names])
     design, held = (
-        select_faces(everyone, np.flatnonzero(odd[everyone.identity.codes] == half))
-        for half in (0, 1)
+        everyone.select(np.flatnonzero(odd[everyone.identity.codes] == half)) for half in (0, 1)
     )
     gender = held.attributes["gender"]
 
@@ -87,12 +86,12 @@ def main():
         rows = []
         for seed in range(2 * len(seeds)):
             chosen = np.random.default_rng(seed).choice(repeated, count, replace=False)
-            few = select_faces(design, np.flatnonzero(np.isin(design.identity.codes, chosen)))
+            few = design.select(np.flatnonzero(np.isin(design.identity.codes, chosen)))
             rows.append(figures(all_pairs(held, fit(methods["recommended"], few), gender)))
         show(f"{count} people", rows)
 
     print("FMR per 1,000 among held-back men, by fifth of the embeddings' length, shortest first")
-    men = select_faces(held, np.flatnonzero(gender.codes == gender.names.index("Male")))
+    men = held.select(np.flatnonzero(gender.codes == gender.names.index("Male")))
     ranks = men.embeddings.norm(dim=1).argsort().argsort().numpy()
     fifths = Labels.from_values(5 * ranks // len(ranks))
     for name in ("raw", "recommended"):

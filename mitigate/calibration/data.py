@@ -9,11 +9,11 @@ import torch
 from datamodules.errors import InputError
 from datamodules.holdout import some_rows_of
 from datamodules.labels import UNKNOWN, Indices, Labels, Pairs
-from datamodules.spelling import plain_number
+from datamodules.spelling import concatenate, plain_number
 from mitigate.calibrators.base import GROUP, Calibrator, Comparisons, ScoreCalibrator, as_numbers
-from mitigate.fairness.attributes import CROSS, choose_groups, concatenate, find_group
+from mitigate.fairness.attributes import CROSS, choose_groups, find_group
 from mitigate.fairness.audit import check_scores
-from mitigate.fairness.comparisons import ScoredPairs, Sides
+from mitigate.fairness.comparisons import ScoredPairs
 from mitigate.fairness.settings import AuditSettings
 from mitigate.scoring.embedded import Cosine, EmbeddedFaces, MakeScorer
 
@@ -86,7 +86,7 @@ def labels_of(data: Data) -> dict[str, Labels]:
     if isinstance(data, EmbeddedFaces):
         return data.attributes
     pairs = data if isinstance(data, ScoredPairs) else data[0]
-    return {name: concatenate(*sides) for name, sides in pairs.attributes.items()}
+    return {name: concatenate(sides) for name, sides in pairs.attributes.items()}
 
 
 def people_of(data: Data) -> Labels | None:
@@ -95,7 +95,7 @@ def people_of(data: Data) -> Labels | None:
         people = data.identity
     else:
         sides = (data if isinstance(data, ScoredPairs) else data[0]).identities
-        people = sides and concatenate(*sides)
+        people = sides and concatenate(sides)
     return None if people is None or (people.codes == UNKNOWN).all() else people
 
 
@@ -149,24 +149,13 @@ def comparisons(models: Sequence[ScoredPairs], labels: Mapping[str, Labels]) -> 
     return Comparisons(scores, torch.tensor(codes).long().view(2, -1), numbers)
 
 
-def select_faces(faces: EmbeddedFaces, rows: Indices) -> EmbeddedFaces:
-    """Without the pair list."""
-    return replace(
-        faces,
-        embeddings=faces.embeddings[torch.tensor(rows).long()],
-        identity=faces.identity and faces.identity.select(rows).compact(),
-        attributes={name: labels.select(rows) for name, labels in faces.attributes.items()},
-        pairs=None,
-    )
-
-
 def capped(data: Data, limit: int) -> EmbeddedFaces:
     """Up to `limit` faces of each person, the same ones every time."""
     if type(limit) is not int or limit < 2:
         raise InputError(f"max_images_per_person={limit} must be a whole number, 2 or more.")
     if not isinstance(data, EmbeddedFaces) or (people := people_of(data)) is None:
         raise InputError("max_images_per_person needs the embeddings of named people.")
-    return select_faces(data, some_rows_of(people, np.arange(len(people.names)), limit))
+    return data.select(some_rows_of(people, np.arange(len(people.names)), limit))
 
 
 def select_listed(faces: EmbeddedFaces, rows: Indices) -> EmbeddedFaces:
@@ -176,23 +165,7 @@ def select_listed(faces: EmbeddedFaces, rows: Indices) -> EmbeddedFaces:
     shown, sides = np.unique([pairs.first[rows], pairs.second[rows]], return_inverse=True)
     first, second = sides.reshape(2, -1)
     fold = None if pairs.fold is None else pairs.fold[rows]
-    return replace(
-        select_faces(faces, shown), pairs=Pairs(first, second, pairs.genuine[rows], fold)
-    )
-
-
-def select_scored(pairs: ScoredPairs, rows: Indices) -> ScoredPairs:
-    def select(sides: Sides) -> Sides:
-        return sides[0].select(rows), sides[1].select(rows)
-
-    return replace(
-        pairs,
-        score=np.asarray(pairs.score)[rows],
-        genuine=np.asarray(pairs.genuine, dtype=bool)[rows],
-        attributes={name: select(sides) for name, sides in pairs.attributes.items()},
-        identities=pairs.identities and select(pairs.identities),
-        fold=None if pairs.fold is None else np.asarray(pairs.fold)[rows],
-    )
+    return replace(faces.select(shown), pairs=Pairs(first, second, pairs.genuine[rows], fold))
 
 
 def _lacking(name: str, labels: Mapping[str, Labels]) -> InputError:

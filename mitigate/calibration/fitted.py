@@ -20,7 +20,6 @@ from mitigate.calibration.data import (
     labels_of,
     models_of,
     people_of,
-    select_faces,
     select_listed,
     visible_labels,
 )
@@ -219,7 +218,7 @@ def _usable(name: str, faces: EmbeddedFaces, needs_group: bool) -> EmbeddedFaces
     photos = faces.identity.select(rows).compact().counts()
     if len(photos) < 2 or photos.max() < 2:
         raise InputError(f"{name} needs two or more people, one of them with two images.")
-    return select_faces(faces, rows)
+    return faces.select(rows)
 
 
 def _check_kinds(name: str, genuine: np.ndarray) -> None:

@@ -14,9 +14,7 @@ from mitigate.calibration.data import (
     labels_of,
     models_of,
     people_of,
-    select_faces,
     select_listed,
-    select_scored,
 )
 from mitigate.calibration.fitted import Fitted
 from mitigate.calibration.folds import folds_of_faces, folds_of_named_pairs, folds_of_pairs
@@ -54,8 +52,8 @@ class NamedFaces:
         parts: dict[str, list[GroupedPairs]] = {name: [] for name in self.groups}
         for known, rows in self.folds:
             # People keep their numbers, which pair the draws.
-            faces = replace(select_faces(self.faces, rows), identity=self.identity.select(rows))
-            scores = make_scores(faces, fit and fit(select_faces(self.faces, known)).scorer)
+            faces = replace(self.faces.select(rows), identity=self.identity.select(rows))
+            scores = make_scores(faces, fit and fit(self.faces.select(known)).scorer)
             for name, labels in self.groups.items():
                 parts[name].append(
                     group_embeddings(faces, labels.select(rows), scores, self.settings, self.sample)
@@ -74,7 +72,7 @@ class ListedPairs:
             models = models_of(data)
             # The order of a file's rows changes nothing.
             order = np.lexsort([*models[0].label_columns(), *(one.score for one in models)])
-            self.data = [select_scored(one, order) for one in models]
+            self.data = [one.select(order) for one in models]
             self.pairs = self.data[0]
             for one in models:
                 # It refuses scores that run the wrong way.
@@ -105,7 +103,7 @@ class ListedPairs:
         if isinstance(self.data, EmbeddedFaces):
             return select_listed(self.data, rows)
         assert not isinstance(self.data, ScoredPairs)
-        return [select_scored(one, rows) for one in self.data]
+        return [one.select(rows) for one in self.data]
 
 
 def plan_folds(

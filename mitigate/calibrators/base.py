@@ -12,6 +12,7 @@ from torch.nn import functional
 from datamodules.labels import UNKNOWN, Labels, Pairs
 from mitigate.configurable import Configurable
 from mitigate.fairness.settings import SCORE_SCALES
+from mitigate.scoring.array_scores import PAIRS_AT_ONCE
 from mitigate.scoring.embedded import Cosine, EmbeddedFaces, PairScorer
 from mitigate.scoring.sampled_pairs import members_by_group, pair_cosines, sample_pairs
 
@@ -167,14 +168,16 @@ class _Rescorer:
 class PairByPair:
     """The scorer of a method that has no faster way with a block than pair by pair."""
 
-    def __init__(self, score: Callable[[Tensor, Tensor], Tensor], at_once: int = 4096) -> None:
-        self.score, self.at_once = score, at_once
+    def __init__(self, score: Callable[[Tensor, Tensor], Tensor]) -> None:
+        self.score = score
 
     def block(self, rows: Tensor, columns: Tensor) -> Tensor:
         return self.pairs(*_grid(rows, columns)).view(len(rows), len(columns))
 
     def pairs(self, first: Tensor, second: Tensor) -> Tensor:
-        return torch.cat(list(map(self.score, *(x.split(self.at_once) for x in (first, second)))))
+        return torch.cat(
+            list(map(self.score, first.split(PAIRS_AT_ONCE), second.split(PAIRS_AT_ONCE)))
+        )
 
 
 def listed_or_drawn(faces: EmbeddedFaces, limit: int, seed: int = 0) -> Pairs:

@@ -18,7 +18,6 @@ from torch.nn import functional
 
 from datamodules.errors import InputError
 from datamodules.holdout import some_rows_of
-from mitigate.calibration.data import select_faces
 from mitigate.calibrators.base import GROUP, EmbeddingTransform, Needs, group_codes
 from mitigate.fairness.attributes import find_group
 from mitigate.scoring.embedded import EmbeddedFaces
@@ -189,4 +188,4 @@ def _bounded(faces: EmbeddedFaces) -> EmbeddedFaces:
     order = np.lexsort((torch.rand(len(photos)).numpy(), photos < 2, group))
     turn = np.arange(len(order)) - np.searchsorted(group[order], group[order])
     people = order[np.argsort(turn, kind="stable")[:MOST_PEOPLE]]
-    return select_faces(faces, some_rows_of(faces.identity, people, MOST_PHOTOS))
+    return faces.select(some_rows_of(faces.identity, people, MOST_PHOTOS))

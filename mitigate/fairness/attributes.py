@@ -18,13 +18,6 @@ MAX_NUMERIC_CATEGORIES = 10
 CROSS = " × "
 
 
-def concatenate(first: Labels, second: Labels) -> Labels:
-    names = tuple(sorted({*first.names, *second.names}))
-    code = {name: index for index, name in enumerate(names)}
-    parts = [_recoded(side, [code[name] for name in side.names]) for side in (first, second)]
-    return Labels(np.concatenate(parts), names)
-
-
 def choose_groups(
     available: Mapping[str, Labels], settings: AuditSettings
 ) -> tuple[dict[str, Labels], list[str]]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from datamodules.errors import InputError
 from datamodules.labels import UNKNOWN, Indices, Labels
+from datamodules.spelling import concatenate
 from mitigate.fairness.assemble import assemble, audit_attribute
-from mitigate.fairness.attributes import choose_groups, concatenate
+from mitigate.fairness.attributes import choose_groups
 from mitigate.fairness.comparisons import ScoredPairs
 from mitigate.fairness.grouped import GroupedPairs, PairList, group_listed
 from mitigate.fairness.resampling import person_weights
@@ -49,10 +50,10 @@ def group_scores(
     """The pairs of each audited attribute, and notes on the attributes that were passed over."""
     _check_columns(pairs, settings)
     score = np.asarray(pairs.score, dtype=np.float64)
-    identities = concatenate(*pairs.identities) if pairs.identities else None
+    identities = concatenate(pairs.identities) if pairs.identities else None
     people = _renumbered(number_people(identities, len(pairs)), settings.seed)
     listed = PairList(score, np.asarray(pairs.genuine, dtype=bool), people, pairs.fold)
-    available = {name: concatenate(*both) for name, both in pairs.attributes.items()}
+    available = {name: concatenate(both) for name, both in pairs.attributes.items()}
     chosen, notes = choose_groups(available, settings)
     named = identities is not None
     return {name: group_listed(listed, labels, named) for name, labels in chosen.items()}, notes

@@ -43,14 +43,16 @@ class ScoredPairs:
         """In a seeded random order, which does not depend on the order that they came in."""
         rows = np.lexsort([*self.label_columns(), self.score])
         np.random.default_rng([seed, 4]).shuffle(rows)
+        return self.select(rows)
 
+    def select(self, rows: Indices) -> "ScoredPairs":
         def select(sides: Sides) -> Sides:
             return sides[0].select(rows), sides[1].select(rows)
 
         return replace(
             self,
             score=np.asarray(self.score)[rows],
-            genuine=np.asarray(self.genuine)[rows],
+            genuine=np.asarray(self.genuine, dtype=bool)[rows],
             attributes={name: select(sides) for name, sides in self.attributes.items()},
             identities=self.identities and select(self.identities),
             fold=None if self.fold is None else np.asarray(self.fold)[rows],

@@ -1,13 +1,13 @@
 """Embeddings with their labels, and what turns two of them into a score."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from datamodules.labels import Labels, Pairs
+from datamodules.labels import Indices, Labels, Pairs
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,16 @@ class EmbeddedFaces:
     pairs: Pairs | None = None
     synthetic: bool = False
     scorer: "MakeScorer" = field(default_factory=lambda: Cosine)
+
+    def select(self, rows: Indices) -> "EmbeddedFaces":
+        """Without the pair list, and with the people numbered anew."""
+        return replace(
+            self,
+            embeddings=self.embeddings[torch.tensor(rows).long()],
+            identity=self.identity and self.identity.select(rows).compact(),
+            attributes={name: labels.select(rows) for name, labels in self.attributes.items()},
+            pairs=None,
+        )
 
 
 class PairScorer(Protocol):

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from datamodules.errors import InputError
 from datamodules.labels import Labels
 from mitigate.calibration.audit import audit_calibrated
-from mitigate.calibration.data import select_faces, select_scored
 from mitigate.calibration.fitted import fit
 from mitigate.calibration.people import HOLDS_EMBEDDINGS
 from mitigate.calibration.storage import RECORD, SEEN, STATE, load, save
@@ -54,11 +53,11 @@ def test_real_embeddings_of_another_population_pass_and_a_turned_model_does_not(
     women, men = (np.flatnonzero(faces.attributes["gender"].codes == code) for code in (0, 1))
     turn = torch.linalg.qr(torch.randn(128, 128, generator=torch.Generator().manual_seed(0)))[0]
     for known, new in ((women, men), (men, women)):
-        fitted = fit(FairCal(clusters=2, impostors_per_genuine=1), select_faces(faces, known[::3]))
+        fitted = fit(FairCal(clusters=2, impostors_per_genuine=1), faces.select(known[::3]))
         for size in (2, 20, 200):
             for rows in np.array_split(new, len(new) // size)[:30]:
-                fitted.check(select_faces(faces, rows))
-        fitted.check(others := select_faces(faces, new))
+                fitted.check(faces.select(rows))
+        fitted.check(others := faces.select(new))
         turned = replace(others, embeddings=others.embeddings @ turn)
         with pytest.raises(InputError, match="another model"):
             fitted.check(turned)
@@ -130,9 +129,9 @@ def test_an_audit_warns_of_people_faces_or_scores_that_were_in_the_fit(tmp_path)
         warning(fit(Beta(), replace(OLD, identity=numbers)), replace(NEW, identity=numbers)) is None
     )
     pairs = scored(OLD)
-    fitted = fit(Beta(), select_scored(pairs, np.flatnonzero(pairs.fold < 2)))
+    fitted = fit(Beta(), pairs.select(np.flatnonzero(pairs.fold < 2)))
     assert "2 of the 5 sets of scores" in warning(fitted, pairs)
-    assert warning(fitted, select_scored(pairs, np.flatnonzero(pairs.fold >= 2))) is None
+    assert warning(fitted, pairs.select(np.flatnonzero(pairs.fold >= 2))) is None
     assert not any(b"person 0" in file.read_bytes() for file in tmp_path.iterdir())
     (tmp_path / SEEN).unlink()
     assert warning(load(tmp_path), OLD) is None
@@ -140,7 +139,7 @@ def test_an_audit_warns_of_people_faces_or_scores_that_were_in_the_fit(tmp_path)
 
 def test_a_cluster_of_one_person_is_reported_as_holding_their_embedding():
     assert HOLDS_EMBEDDINGS not in " ".join(fit(FairCal(clusters=4), OLD).notes)
-    famous = select_faces(OLD, np.append(np.arange(800), np.tile(np.arange(4), 200)))
+    famous = OLD.select(np.append(np.arange(800), np.tile(np.arange(4), 200)))
     assert HOLDS_EMBEDDINGS in fit(FairCal(clusters=4), famous).notes[-1]
 
 

@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from datamodules.errors import InputError
 from datamodules.labels import Labels
-from mitigate.calibration.data import select_scored
 from mitigate.calibration.draws import draw_calibration
 from mitigate.calibration.folds import folds_of_named_pairs
 from mitigate.calibration.out_of_fold import plan_folds
@@ -118,7 +117,7 @@ def test_the_folds_of_a_file_are_kept_where_they_share_no_person():
     pairs = same_group_pairs(FACES)
     within = np.flatnonzero(PERSON[pairs.first] % 3 == PERSON[pairs.second] % 3)
     data = replace(scored(FACES, named=True), fold=PERSON[pairs.first] % 3)
-    study = cross_validate({"same": Unchanged()}, select_scored(data, within), SETTINGS)
+    study = cross_validate({"same": Unchanged()}, data.select(within), SETTINGS)
     assert (study.split_by, study.fits) == ("people", 3)
 
 
@@ -283,7 +282,7 @@ def test_calibration_errors_are_the_audits_and_fall_with_a_map_for_each_group():
 
 def test_the_order_of_a_files_rows_changes_nothing():
     pairs = replace(scored(FACES), fold=None)
-    shuffled = select_scored(pairs, np.random.default_rng(0).permutation(len(pairs)))
+    shuffled = pairs.select(np.random.default_rng(0).permutation(len(pairs)))
     first, second = (cross_validate({"oracle": Oracle()}, x, SETTINGS) for x in (pairs, shuffled))
     assert first == second
     assert first.split_by == "pairs"

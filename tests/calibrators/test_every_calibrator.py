@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from datamodules.errors import InputError
 from datamodules.labels import UNKNOWN, Labels
-from mitigate.calibration.data import select_faces
 from mitigate.calibration.fitted import fit
 from mitigate.calibration.storage import load, save
 from mitigate.calibrators.base import EmbeddingTransform, ScoreCalibrator
@@ -88,7 +87,7 @@ def test_a_block_holds_the_scores_of_its_pairs(name):
 @such(lambda method: not (method.needs.several_models or method.needs.other_faces))
 def test_a_pair_is_scored_alone_as_in_a_crowd(name):
     for row in (0, len(PAIRS) - 1):
-        two = select_faces(NEW, np.array([PAIRS.first[row], PAIRS.second[row]]))
+        two = NEW.select(np.array([PAIRS.first[row], PAIRS.second[row]]))
         alone = fitted(name).scorer(two).pairs(torch.tensor([0]), torch.tensor([1]))
         assert float(alone) == pytest.approx(scores(fitted(name))[row], abs=1e-3)
 

@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from datamodules.errors import InputError
 from datamodules.labels import Labels
-from mitigate.calibration.data import select_faces
 from mitigate.calibration.fitted import fit
 from mitigate.calibration.storage import load, save
 from mitigate.scoring.embedded import Cosine, EmbeddedFaces
@@ -169,7 +168,7 @@ def test_a_few_dozen_people_bring_a_gain_and_a_note():
 
 def test_a_handful_of_people_leave_scores_as_they_are(tmp_path):
     faces = population(0)
-    save(recommended(select_faces(faces, np.arange(21))), tmp_path)
+    save(recommended(faces.select(np.arange(21))), tmp_path)
     fitted = load(tmp_path)
     np.testing.assert_array_equal(all_scores(faces, fitted), all_scores(faces))
     assert "leaves scores as they are" in fitted.notes[0]

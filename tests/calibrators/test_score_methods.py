@@ -14,7 +14,6 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler, normalize
 
 from datamodules.errors import InputError
 from datamodules.labels import UNKNOWN, Labels
-from mitigate.calibration.data import select_faces
 from mitigate.calibration.fitted import fit
 from mitigate.calibrators.base import Comparisons
 from mitigate.calibrators.ftc import unequal_treatment
@@ -76,7 +75,7 @@ def test_a_balanced_cohort_is_as_large_as_the_smaller_group_allows_and_ignores_a
     codes = COHORT_GROUP.copy()
     codes[0] = 2
     labelled = replace(OLD, attributes={"kind": Labels(codes, ("a", "b", "c"))})
-    fitted = fit(calibrator("balanced_s_norm"), select_faces(labelled, np.arange(520)))
+    fitted = fit(calibrator("balanced_s_norm"), labelled.select(np.arange(520)))
     stored = (fitted.method.cohort.numpy() @ COHORT.T).argmax(1)
     assert np.bincount(codes[stored]).tolist() == [120, 120, 1]
 
@@ -142,7 +141,7 @@ def test_fsn_leaves_a_cluster_with_too_few_pairs_alone():
 )
 def test_too_little_data_is_refused_with_the_reason(name, fault):
     with pytest.raises(InputError, match=fault):
-        fit(calibrator(name), select_faces(OLD, np.arange(16)))
+        fit(calibrator(name), OLD.select(np.arange(16)))
 
 
 def aged(seed, count=40_000):
