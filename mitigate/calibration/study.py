@@ -20,7 +20,7 @@ from mitigate.calibrators.beta import Beta
 from mitigate.fairness.assemble import audit_attribute
 from mitigate.fairness.grouped import GroupedPairs
 from mitigate.fairness.resampling import MIN_PEOPLE, person_weights
-from mitigate.fairness.settings import AuditSettings
+from mitigate.fairness.settings import AuditSettings, ScoreScale
 from mitigate.fairness.values import Floats
 from mitigate.scoring.embedded import EmbeddedFaces
 
@@ -71,7 +71,7 @@ def cross_validate(
 
         return fit_fold
 
-    def measure(name: str, grouped: Mapping[str, GroupedPairs], scale: str) -> None:
+    def measure(name: str, grouped: Mapping[str, GroupedPairs], scale: ScoreScale) -> None:
         scaled, drawn = replace(settings, score_scale=scale), isinstance(plan, NamedFaces)
         for attribute, pairs in grouped.items():
             if name != GLOBAL_MAP:

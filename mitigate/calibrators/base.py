@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from datamodules.labels import UNKNOWN, Labels, Pairs
 from mitigate.configurable import Configurable
-from mitigate.fairness.settings import SCORE_SCALES
+from mitigate.fairness.settings import ScoreScale
 from mitigate.scoring.array_scores import PAIRS_AT_ONCE
 from mitigate.scoring.embedded import Cosine, EmbeddedFaces, PairScorer
 from mitigate.scoring.sampled_pairs import members_by_group, pair_cosines, sample_pairs
@@ -61,8 +61,8 @@ class Calibrator(Configurable):
     What it learns goes in buffers, or in the layers of `build`: nothing else is saved.
     """
 
-    # One of `SCORE_SCALES`: it tells the audit whether to measure calibration errors.
-    score_scale: ClassVar[str] = SCORE_SCALES[0]
+    # It tells the audit whether to measure calibration errors.
+    score_scale: ClassVar[ScoreScale] = "similarity"
 
     @property
     def needs(self) -> Needs:

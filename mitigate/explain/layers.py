@@ -69,7 +69,7 @@ def find_layer(encoder: nn.Module, name: str | None, settings: EmbedSettings) ->
     if outputs[default].ndim == 3:
         # After the last attention, a class token no longer depends on the patch tokens.
         default = next((key for key in reversed(outputs) if key.endswith(".norm1")), default)
-    name = default if name is None else str(name)
+    name = default if name is None else name
     if name not in outputs:
         close = difflib.get_close_matches(name, outputs) or list(outputs)[-3:]
         raise InputError(

@@ -25,10 +25,10 @@ CHANNELS_PER_PROBE, SPARED_PROBES, PROBES_PER_FIT_PASS = 16, 2, 10
 def resolve_groups(faces: Faces, settings: ExplainSettings) -> ExplainSettings:
     """Fill in the attribute and the reference, or refuse ones that the faces lack."""
     attribute = next(iter(faces.attributes)) if settings.attribute is None else settings.attribute
-    if str(attribute) not in faces.attributes:
+    if attribute not in faces.attributes:
         known = ", ".join(faces.attributes)
         raise InputError(f"these faces have no attribute '{attribute}'. Choose from: {known}.")
-    labels = faces.attributes[str(attribute)].compact()
+    labels = faces.attributes[attribute].compact()
     if not 1 <= len(labels.names) <= MOST_GROUPS:
         raise InputError(
             f"'{attribute}' has {len(labels.names):,} values, and D-AM-V takes 1 to {MOST_GROUPS} "
@@ -39,10 +39,10 @@ def resolve_groups(faces: Faces, settings: ExplainSettings) -> ExplainSettings:
         largest = labels.names[labels.counts().argmax()]
         usual = (name for name in labels.names if name.lower() in PAPER_REFERENCES)
         reference = next(usual, largest)
-    if str(reference) not in labels.names:
+    if reference not in labels.names:
         known = ", ".join(labels.names[:20])
         raise InputError(f"reference '{reference}' is no group of '{attribute}'. Choose: {known}.")
-    return replace(settings, attribute=str(attribute), reference=str(reference))
+    return replace(settings, attribute=attribute, reference=reference)
 
 
 def mapped_rows(faces: Faces, settings: ExplainSettings) -> dict[str, Indices]:

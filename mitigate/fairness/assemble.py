@@ -90,8 +90,8 @@ def assemble(
         "pairs": "all" if all_pairs else "listed",
         "accuracy_pairs": "drawn" if drawn_pairs else "listed",
         "resampled": None if not settings.full else "people" if named else "pairs",
-        "draws": int(settings.draws) if settings.full else 0,
-        "seed": int(settings.seed),
+        "draws": settings.draws if settings.full else 0,
+        "seed": settings.seed,
         "confidence": CONFIDENCE,
         "negated_distances": negated_distances,
     }

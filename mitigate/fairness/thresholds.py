@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
@@ -57,7 +56,7 @@ def impostor_streams(pairs: GroupedPairs, policy: str) -> list[PairStream]:
 
 
 def fit_points(pairs: GroupedPairs, settings: AuditSettings) -> list[Point]:
-    policy = cast(Policy, settings.policy)
+    policy: Policy = settings.policy
     streams = impostor_streams(pairs, policy)
     setters = [index for index, stream in enumerate(streams) if stream.size]
     if settings.reference_group is not None:

@@ -98,8 +98,11 @@ def test_faulty_pairs_are_refused(normal_scores, change, message):
         ({"bins": {"group": [2, 1]}}, "rising"),
         ({"bins": {"group": [1]}}, "'a' is not a number"),
         ({"score_scale": "probability"}, "not probabilities"),
-        ({"draws": 10}, "from 200"),
-        ({"seed": -1}, "0 or more"),
+        ({"draws": 10}, "draws=10 must be greater than or equal to 200"),
+        ({"seed": -1}, "seed=-1 must be greater than or equal to 0"),
+        ({"fmr": [0.1, 0.1]}, "distinct fractions"),
+        ({"threshold": True}, "valid number"),
+        ({"intersect": "no"}, "intersect=no must be a valid boolean"),
     ],
 )
 def test_faulty_settings_are_refused(normal_scores, fault, message):
