@@ -175,7 +175,8 @@ def _versus(explanation: Explanation, group: str) -> str:
 
 
 def _footnote(explanation: Explanation) -> str:
-    method, fidelity = explanation.settings.method, explanation.fidelity
+    method: str = explanation.settings.method
+    fidelity = explanation.fidelity
     if method == "fast" and fidelity.reason:
         method += ", unchecked"
     elif method == "fast":
