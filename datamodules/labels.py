@@ -1,5 +1,6 @@
 """Categorical columns and pair lists, held in arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,13 +31,17 @@ class Labels:
         """Keep all names, so that a code means the same in every subset."""
         return Labels(self.codes[rows], self.names)
 
+    def recoded(self, codes: ArrayLike, names: Sequence[str]) -> "Labels":
+        """`codes` gives each of our names its place in `names`, or `UNKNOWN`."""
+        # The spare last entry is where UNKNOWN lands.
+        return Labels(np.append(codes, UNKNOWN).astype(np.int32)[self.codes], tuple(names))
+
     def compact(self) -> "Labels":
         """Drop the names that no row has, and renumber the rest."""
         used = np.flatnonzero(self.counts())
-        # The spare last entry is where UNKNOWN lands.
-        renumbered = np.full(len(self.names) + 1, UNKNOWN, dtype=np.int32)
+        renumbered = np.full(len(self.names), UNKNOWN)
         renumbered[used] = np.arange(len(used))
-        return Labels(renumbered[self.codes], tuple(self.names[code] for code in used))
+        return self.recoded(renumbered, [self.names[code] for code in used])
 
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.codes[self.codes != UNKNOWN], minlength=len(self.names))

@@ -77,9 +77,7 @@ def _renamed(labels: Labels, renames: Sequence[str], kept: Sequence[str]) -> Lab
     if list(renames) == list(kept):
         return Labels(labels.codes.astype(np.int32), tuple(kept))
     code = {name: number for number, name in enumerate(kept)}
-    # The spare last entry is where UNKNOWN lands.
-    codes = np.array([*(code.get(name, UNKNOWN) for name in renames), UNKNOWN], dtype=np.int32)
-    return Labels(codes[labels.codes], tuple(kept))
+    return labels.recoded([code.get(name, UNKNOWN) for name in renames], kept)
 
 
 def _tidy(name: str) -> str:

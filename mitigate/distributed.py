@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from datamodules.errors import InputError
+from datamodules.labels import Indices
 
 T = TypeVar("T")
 
@@ -18,6 +20,12 @@ def world_size() -> int:
 
 def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
+
+
+def own_batches(rows: Indices, size: int) -> list[Indices]:
+    """Ranks take whole batches, so a face has the same neighbours on any number of them."""
+    batches = np.split(rows, range(size, len(rows), size))
+    return [batches[i] for i in np.array_split(range(len(batches)), world_size())[rank()]]
 
 
 def sum_over_ranks(values: Tensor) -> Tensor:

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from datamodules.batches import load_batches, network_input
 from datamodules.faces import Faces
 from datamodules.labels import Indices
-from mitigate.distributed import gather_objects, rank, world_size
+from mitigate.distributed import gather_objects, own_batches
 from mitigate.explain.layers import Layer
 from mitigate.explain.score_cam import Seen
 from mitigate.scoring.embed import EmbedSettings, evaluating
@@ -45,9 +44,8 @@ class Passes:
         faces_at_once: int,
         work: Callable[[Indices, Seen], tuple[Tensor, ...]],
     ) -> list[Tensor]:
-        """Join the results of `work` on each batch of `rows`. Ranks take whole batches."""
-        batches = np.split(rows, range(faces_at_once, len(rows), faces_at_once))
-        own = [batches[i] for i in np.array_split(range(len(batches)), world_size())[rank()]]
+        """Join the results of `work` on each batch of `rows`."""
+        own = own_batches(rows, faces_at_once)
         device, parts = self.settings.device, []
         with evaluating(self.encoder, self.settings):
             for batch in load_batches(faces, own, self.settings.image_size):

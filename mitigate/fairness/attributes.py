@@ -67,11 +67,6 @@ def _fault(name: str, labels: Labels) -> str | None:
     return None
 
 
-def _recoded(labels: Labels, codes: Sequence[int] | np.ndarray) -> np.ndarray:
-    # The spare last entry is where UNKNOWN lands.
-    return np.append(codes, UNKNOWN).astype(np.int32)[labels.codes]
-
-
 def _number(text: str) -> float:
     try:
         return float(plain_number(text))
@@ -95,7 +90,7 @@ def binned(name: str, labels: Labels, edges: Sequence[float] | None) -> Labels:
         *(f"{low:.12g} to under {high:.12g}" for low, high in pairwise(edges)),
         f"{edges[-1]:.12g} and over",
     )
-    return Labels(_recoded(labels, np.digitize(values, edges)), names).compact()
+    return labels.recoded(np.digitize(values, edges), names).compact()
 
 
 def _intersection(first: Labels, second: Labels) -> Labels:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from datamodules.batches import Batch, load_batches, network_input
 from datamodules.errors import InputError
 from datamodules.faces import Benchmark
-from mitigate.distributed import gather_objects, rank, world_size
+from mitigate.distributed import gather_objects, own_batches
 from mitigate.scoring.embedded import Cosine, EmbeddedFaces
 
 # Called after each forward pass with the batch, the network's input and output, and whether the
@@ -78,13 +78,10 @@ def embed(
     """Sum the embeddings of each face and its mirror image. Every rank gets all the rows.
 
     `groups` gives the encoder each face's place in its `known_groups`.
-    Ranks take whole batches, so a face has the same neighbours on any number of them.
     """
     faces = benchmark.faces
     mirror = mirror and not getattr(encoder, "sums_mirror", False)
-    starts = range(settings.faces_at_once, len(faces), settings.faces_at_once)
-    batch_rows = np.split(np.arange(len(faces)), starts)
-    own = [batch_rows[i] for i in np.array_split(range(len(batch_rows)), world_size())[rank()]]
+    own = own_batches(np.arange(len(faces)), settings.faces_at_once)
     parts = []
     hidden = None if settings.progress else True
     bar = tqdm(total=sum(map(len, own)), unit=" faces", leave=False, delay=1, disable=hidden)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -44,12 +43,12 @@ def embed_with_true_groups(
     encoder: nn.Module, benchmark: Benchmark, settings: EmbedSettings
 ) -> EmbeddedFaces | None:
     """None unless some attribute puts every face in a group that the encoder knows."""
-    known = {name.casefold(): code for code, name in enumerate(_known_groups(encoder))}
+    known = _known_groups(encoder)
+    place = {name.casefold(): code for code, name in enumerate(known)}
     for labels in benchmark.faces.attributes.values():
-        # The spare last entry is where UNKNOWN lands.
-        codes = np.array([*(known.get(name.casefold(), UNKNOWN) for name in labels.names), UNKNOWN])
-        if (codes[labels.codes] != UNKNOWN).all():
-            return embed(encoder, benchmark, settings, groups=torch.tensor(codes[labels.codes]))
+        told = labels.recoded([place.get(name.casefold(), UNKNOWN) for name in labels.names], known)
+        if (told.codes != UNKNOWN).all():
+            return embed(encoder, benchmark, settings, groups=torch.tensor(told.codes).long())
     return None
 
 
