@@ -1,7 +1,7 @@
 """The data that a calibrator takes, and the view of it that a method is given."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,63 +9,15 @@ import torch
 from datamodules.errors import InputError
 from datamodules.holdout import some_rows_of
 from datamodules.labels import UNKNOWN, Indices, Labels, Pairs
-from datamodules.spelling import concatenate, plain_number
+from datamodules.spelling import concatenate
 from mitigate.calibrators.base import GROUP, Calibrator, Comparisons, ScoreCalibrator, as_numbers
-from mitigate.fairness.attributes import CROSS, choose_groups, find_group
 from mitigate.fairness.audit import check_scores
 from mitigate.fairness.comparisons import ScoredPairs
-from mitigate.fairness.settings import AuditSettings
 from mitigate.scoring.embedded import Cosine, EmbeddedFaces, MakeScorer
 
 # A sequence holds several models' scores of the same pairs.
 Scores = ScoredPairs | Sequence[ScoredPairs]
 Data = EmbeddedFaces | Scores
-
-
-@dataclass(frozen=True)
-class Grouping:
-    """The groups of a fit: the attributes that are crossed, their bins, and the groups' names."""
-
-    attributes: tuple[str, ...] = ()
-    bins: dict[str, tuple[float, ...]] = field(default_factory=dict)
-    names: tuple[str, ...] = ()
-
-    @property
-    def title(self) -> str:
-        return CROSS.join(self.attributes)
-
-    def read(self, labels: Mapping[str, Labels]) -> Labels:
-        """Under the data's own names."""
-        chosen, notes = choose_groups(
-            labels, AuditSettings(attributes=self.attributes, bins=self.bins)
-        )
-        if self.title not in chosen:
-            raise InputError(f"{notes[-1]} Choose fewer attributes for group_by.")
-        return chosen[self.title]
-
-    def find(self, labels: Mapping[str, Labels]) -> Mapping[str, Labels]:
-        """One data set's `group` is another's `gender`: the groups' names tell."""
-        if all(name in labels for name in self.attributes):
-            return labels
-        # Groups called 0 and 1 would be found in any column of codes.
-        alike = [
-            title
-            for title, one in labels.items()
-            if any(
-                find_group(name, self.names) is not None and any(map(str.isalpha, name))
-                for name in one.names
-            )
-        ]
-        if len(self.attributes) > 1 or len(alike) != 1:
-            raise _lacking(self.title, labels)
-        return {self.title: labels[alike[0]]}
-
-    def coded(self, labels: Mapping[str, Labels]) -> Labels:
-        """Under the fit's codes. A group that the fit did not see is `UNKNOWN`."""
-        groups = self.read(self.find(labels))
-        found = [find_group(name, self.names) for name in groups.names]
-        codes = [UNKNOWN if code is None else code for code in (*found, None)]
-        return Labels(np.array(codes, dtype=np.int32)[groups.codes], self.names)
 
 
 def models_of(scores: Scores) -> list[ScoredPairs]:
@@ -132,15 +84,6 @@ def check_cosine(scorer: MakeScorer) -> None:
         raise InputError("a calibrator needs a model that compares faces by their cosine.")
 
 
-def visible_labels(
-    labels: Mapping[str, Labels], grouping: Grouping | None, numbers: Sequence[str]
-) -> dict[str, Labels]:
-    if absent := [name for name in numbers if name not in labels]:
-        raise _lacking(absent[0], labels)
-    groups = {GROUP: grouping.coded(labels)} if grouping else {}
-    return groups | {name: _numeric(name, labels[name].compact()) for name in numbers}
-
-
 def comparisons(models: Sequence[ScoredPairs], labels: Mapping[str, Labels]) -> Comparisons:
     """From `visible_labels`."""
     scores = torch.tensor(np.array([one.score for one in models], dtype=np.float64))
@@ -166,18 +109,3 @@ def select_listed(faces: EmbeddedFaces, rows: Indices) -> EmbeddedFaces:
     first, second = sides.reshape(2, -1)
     fold = None if pairs.fold is None else pairs.fold[rows]
     return replace(faces.select(shown), pairs=Pairs(first, second, pairs.genuine[rows], fold))
-
-
-def _lacking(name: str, labels: Mapping[str, Labels]) -> InputError:
-    present = ", ".join(labels) or "no attribute"
-    return InputError(f"the calibrator needs each face's {name}, and the data has {present}.")
-
-
-def _numeric(name: str, labels: Labels) -> Labels:
-    plain = tuple(map(plain_number, labels.names))
-    for text in plain:
-        try:
-            float(text)
-        except ValueError as error:
-            raise InputError(f"the {name} {text!r} is not a number. Mend or blank it.") from error
-    return Labels(labels.codes, plain)

@@ -1,7 +1,7 @@
 """Fit any calibrator on any data that meets its needs, and apply it to new data."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +12,6 @@ from datamodules.errors import InputError
 from datamodules.labels import UNKNOWN, Labels
 from mitigate.calibration.data import (
     Data,
-    Grouping,
     Scores,
     check_cosine,
     check_needs,
@@ -21,8 +20,8 @@ from mitigate.calibration.data import (
     models_of,
     people_of,
     select_listed,
-    visible_labels,
 )
+from mitigate.calibration.grouping import Grouping, choose_grouping, visible_labels
 from mitigate.calibration.origin import COSINES, REMEDY, Scale, Space, check_signature, signature
 from mitigate.calibration.people import Digests, digests, privacy_notice
 from mitigate.calibrators.base import GROUP, Calibrator, ScoreCalibrator, Shape
@@ -173,32 +172,6 @@ def fit(
     method.eval().requires_grad_(False)
     seen = np.unique(np.concatenate(list(digests(data).values())))
     return Fitted(name, method, shape, grouping, tuple(scales), space, tuple(notes), seen)
-
-
-def default_groups(attributes: Iterable[str], methods: Iterable[Calibrator]) -> tuple[str, ...]:
-    """The first attribute, passing over those that a method reads as numbers."""
-    numbers = {name for method in methods for name in method.needs.numbers}
-    return tuple(sorted(attributes, key=lambda name: name in numbers)[:1])
-
-
-def choose_grouping(
-    method: Calibrator,
-    labels: Mapping[str, Labels],
-    group_by: Sequence[str] = (),
-    bins: Mapping[str, Sequence[float]] | None = None,
-) -> Grouping:
-    if not labels:
-        return Grouping()
-    attributes = tuple(group_by) or default_groups(labels, [method])
-    edges = {name: tuple(bins[name]) for name in attributes if bins and name in bins}
-    for name in attributes if method.needs.groups_at_inference else ():
-        if name not in edges and Grouping((name,)).read(labels).names[0] not in labels[name].names:
-            raise InputError(
-                f"{name} would be cut at its quartiles, which new data does not share. Give the "
-                f"edges, as in ++bins.{name}=[30,50]."
-            )
-    grouping = Grouping(attributes, edges)
-    return replace(grouping, names=grouping.read(labels).names)
 
 
 def _usable(name: str, faces: EmbeddedFaces, needs_group: bool) -> EmbeddedFaces:

@@ -17,8 +17,8 @@ from torch import Tensor
 
 from datamodules.errors import InputError
 from datamodules.files import atomic_file, write_text
-from mitigate.calibration.data import Grouping
 from mitigate.calibration.fitted import Fitted
+from mitigate.calibration.grouping import Grouping
 from mitigate.calibration.origin import Scale, Space
 from mitigate.calibration.people import Digests
 from mitigate.calibration.results import STUDY

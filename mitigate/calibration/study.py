@@ -12,7 +12,8 @@ from mitigate.calibration import results
 from mitigate.calibration.changes import compare_calibration, compare_rates
 from mitigate.calibration.data import Data, check_needs, labels_of, models_of, people_of
 from mitigate.calibration.draws import Drawn, compared_groups, draw_calibration, draw_rates
-from mitigate.calibration.fitted import Fitted, choose_grouping, default_groups, fit
+from mitigate.calibration.fitted import Fitted, fit
+from mitigate.calibration.grouping import choose_grouping, default_groups
 from mitigate.calibration.out_of_fold import Fit, NamedFaces, plan_folds
 from mitigate.calibration.results import GLOBAL_MAP, RAW, Attribute, Counts, Rates, Study, Verdict
 from mitigate.calibrators.base import Calibrator

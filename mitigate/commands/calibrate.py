@@ -11,7 +11,8 @@ from torch import Tensor
 from datamodules.errors import InputError
 from mitigate.calibration import storage
 from mitigate.calibration.data import Data, capped, check_cosine, check_needs
-from mitigate.calibration.fitted import choose_grouping, fit
+from mitigate.calibration.fitted import fit
+from mitigate.calibration.grouping import choose_grouping
 from mitigate.calibration.origin import signature
 from mitigate.calibration.results import STUDY
 from mitigate.calibration.study import cross_validate

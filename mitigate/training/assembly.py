@@ -13,8 +13,8 @@ from datamodules.batches import load_batches
 from datamodules.errors import InputError
 from datamodules.faces import Benchmark
 from datamodules.holdout import Split, some_rows_of
-from mitigate.calibration.data import check_cosine, check_needs, visible_labels
-from mitigate.calibration.fitted import choose_grouping
+from mitigate.calibration.data import check_cosine, check_needs
+from mitigate.calibration.grouping import choose_grouping, visible_labels
 from mitigate.explain.run import check_explainable
 from mitigate.models.encoder import Encoder
 from mitigate.models.loading import build_encoder, load_encoder

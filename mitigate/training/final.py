@@ -4,15 +4,11 @@ import logging
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from datamodules.errors import InputError
-from datamodules.faces import Benchmark, Faces
-from datamodules.holdout import Split
-from datamodules.overlap import rows_of_shared_people, shared_people
+from datamodules.faces import Benchmark
 from mitigate.calibration.audit import audit_calibrated
 from mitigate.calibration.fitted import Fitted, fit
 from mitigate.calibration.origin import signature
@@ -30,53 +26,11 @@ from mitigate.scoring.audit import audit_embeddings
 from mitigate.scoring.embed import EmbedSettings, embed
 from mitigate.scoring.embedded import EmbeddedFaces
 from mitigate.scoring.true_groups import Reading, readings
-from mitigate.strategies.base import Stage
 from mitigate.training.folder import TRUE_GROUPS, VAL, Outcome, RunFolder
 from mitigate.training.job import Job
 from mitigate.training.module import FaceModule
 
 log = logging.getLogger(__name__)
-
-
-def describe_data(job: Job, split: Split) -> list[str]:
-    notes = [
-        f"{title}: {_census(faces)}."
-        for title, faces in (
-            ("Training", split.train),
-            ("Held out as val", split.val),
-            ("Held out as feedback", split.feedback),
-        )
-    ]
-    if job.faces.synthetic:
-        notes.insert(0, "The training faces are synthetic: this run says nothing about people.")
-    start = job.weights and RunFolder(job.weights).record()
-    if start and start["identity"]["holdout"] != asdict(job.holdout):
-        notes.append(
-            "The starting weights were trained with other holdout settings, so they may have seen "
-            "the people of val and feedback, whose figures would be optimistic."
-        )
-    for name, benchmark in job.benchmarks.items():
-        shared = shared_people(split.train, benchmark.faces)
-        if shared is None:
-            notes.append(
-                f"Whether benchmark {name} shares people with the training set cannot be told."
-            )
-        else:
-            warning = ", so its figures are optimistic" if shared else ""
-            notes.append(
-                f"Benchmark {name} shares {shared:,} people with the training set{warning}."
-            )
-    return notes
-
-
-def describe_tasks(stages: list[Stage], sets: Mapping[str, Benchmark]) -> list[str]:
-    """A stage's own faces have not had val's people held out."""
-    return [
-        f"Stage {stage.name} trains on {shared:,} people of {name}, whose figures are optimistic."
-        for stage in stages
-        for name, benchmark in sets.items()
-        if stage.task and (shared := shared_people(stage.task.faces, benchmark.faces))
-    ]
 
 
 def finish_run(
@@ -181,21 +135,3 @@ def _audit(
         audit = audit_calibrated(fitted, faces, settings, kept)
     draws.save({name: draws.collect(drawn) for name, drawn in kept.items()}, out)
     return audit
-
-
-def without_tested(feedback: Faces, benchmarks: Mapping[str, Benchmark]) -> Faces:
-    """A calibrator is reported only on people that it was not fitted on."""
-    for benchmark in benchmarks.values():
-        feedback = feedback.select(
-            np.flatnonzero(~rows_of_shared_people(feedback, benchmark.faces))
-        )
-    return feedback
-
-
-def _census(faces: Faces) -> str:
-    assert faces.identity is not None
-    parts = []
-    for code, name in enumerate(faces.group.names):
-        people = faces.identity.codes[faces.group.codes == code]
-        parts.append(f"{name} {len(np.unique(people)):,} people ({len(people):,} images)")
-    return ", ".join(parts)

@@ -29,12 +29,13 @@ from mitigate.training import trainers
 from mitigate.training.assembly import build_module, centre_head_on_people, check_evaluation
 from mitigate.training.checkpointing import AtomicCheckpoints, Checkpointing
 from mitigate.training.display import ProgressBar, WandbLog, wandb_run
-from mitigate.training.final import describe_data, describe_tasks, finish_run, without_tested
+from mitigate.training.final import finish_run
 from mitigate.training.folder import VAL, RunFolder
 from mitigate.training.freezing import frozen
 from mitigate.training.job import Job, folder_name
 from mitigate.training.module import FaceModule
 from mitigate.training.monitoring import Monitoring
+from mitigate.training.people import describe_data, describe_tasks, without_tested
 from mitigate.training.preemption import Preempted, StopRequest
 from mitigate.training.processes import cluster_environment, run_on_devices
 from mitigate.training.progress import Progress

@@ -14,7 +14,7 @@ from datamodules.errors import InputError
 from datamodules.holdout import Holdout, split_people
 from mitigate.models.heads import CosFace
 from mitigate.strategies.base import Needs, Strategy
-from mitigate.training.final import describe_data
+from mitigate.training.people import describe_data
 from mitigate.training.run import train
 from tests import tiny
 from tests.tiny import step_of
