@@ -32,7 +32,7 @@ class ExplainSettings:
     layer: Name | None = None
     images_per_group: Annotated[int, Field(ge=2)] | None = None
     fit_cost: Cost = 0.5
-    probes: NonNegativeFloat | None = MANY_FACES_PROBES
+    probes: NonNegativeFloat | NonNegativeInt | None = MANY_FACES_PROBES
     fidelity_cost: Cost = 0.25
     fidelity_faces: NonNegativeInt | None = None
     permutations: Annotated[int, Field(ge=1, le=MOST_PERMUTATIONS)] = 999
