@@ -24,10 +24,16 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def no_final_audit():
-    """Drawing the reports takes far longer than a tiny run trains."""
+def no_final_audit(no_run_report):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("mitigate.training.final._audit_all", lambda *_: {})
+        yield
+
+
+@pytest.fixture(scope="module")
+def no_run_report():
+    """Drawing the reports takes far longer than a tiny run trains."""
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr("mitigate.training.final.write_run_report", lambda *_: None)
         patch.setattr("mitigate.training.monitoring.Monitoring._draw_curves", lambda *_, **__: None)
         yield
