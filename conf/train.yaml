@@ -37,6 +37,7 @@ holdout:
   max_people_per_group: 200
   max_images_per_person: 10
   seed: 0
+  fold: 0 # for a cross-validation: holdout.val=0.2 holdout.fold=0,1,2,3,4
 
 fmr: [1e-2, 1e-3]
 

@@ -17,13 +17,17 @@ FEWEST_PEOPLE = 2
 
 @pydantic.dataclasses.dataclass(frozen=True, config=pydantic.ConfigDict(extra="forbid"))
 class Holdout:
-    """`val` and `feedback` are shares of each group's people; the limits apply to each part."""
+    """`val` and `feedback` are shares of each group's people; the limits apply to each part.
+
+    Each `fold` gives val other people, for a cross-validation.
+    """
 
     val: Annotated[float, pydantic.Field(gt=0, lt=0.5)] = 0.1
     feedback: Annotated[float, pydantic.Field(ge=0, lt=0.5)] = 0.05
     max_people_per_group: Annotated[int, pydantic.Field(ge=FEWEST_PEOPLE)] = 200
     max_images_per_person: Annotated[int, pydantic.Field(ge=2)] = 10
     seed: pydantic.NonNegativeInt = 0
+    fold: pydantic.NonNegativeInt = 0
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ def split_people(faces: Faces, holdout: Holdout) -> Split:
     people, first_row, images = np.unique(identity.codes, return_index=True, return_counts=True)
     val: list[int] = []
     feedback: list[int] = []
-    for code in range(len(faces.group.names)):
+    for code, group in enumerate(faces.group.names):
         members = faces.group.codes[first_row] == code
         candidates = sorted(
             people[members & (images >= 2)],
@@ -52,13 +56,24 @@ def split_people(faces: Faces, holdout: Holdout) -> Split:
             ).digest(),
         )
         left = int(members.sum())
-        for part, share in ((val, holdout.val), (feedback, holdout.feedback)):
+        for part, share, fold in (
+            (val, holdout.val, holdout.fold),
+            (feedback, holdout.feedback, 0),
+        ):
             wanted = max(round(share * members.sum()), FEWEST_PEOPLE) if share else 0
             count = min(wanted, holdout.max_people_per_group, len(candidates))
             # A group too small to spare them keeps its people for training.
             if count >= FEWEST_PEOPLE and left - count >= FEWEST_PEOPLE:
-                part += candidates[:count]
-                candidates, left = candidates[count:], left - count
+                first = fold * count
+                chosen = candidates[first : first + count]
+                if len(chosen) < FEWEST_PEOPLE:
+                    raise InputError(
+                        f"holdout.fold={fold} is past the last fold, counting from 0: {group} has "
+                        f"{len(candidates)} people with two or more images, and {count} a fold."
+                    )
+                part += chosen
+                candidates = candidates[first + count :] + candidates[:first]
+                left -= len(chosen)
     if not val:
         raise InputError(
             "too few people to hold any out: a group needs at least four people, two of them "

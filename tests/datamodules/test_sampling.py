@@ -84,6 +84,18 @@ def test_held_out_people_are_disjoint_and_taken_from_each_group():
     assert sorted(set(split.train.identity.codes)) == list(range(len(train)))
 
 
+def test_folds_hold_everybody_out_once():
+    def split(fold):
+        return split_people(SKEWED, Holdout(val=0.26, feedback=0.1, fold=fold))
+
+    folds = [split(fold) for fold in range(4)]
+    assert sorted(name for one in folds for name in people(one.val)) == sorted(people(SKEWED))
+    for one in folds:
+        assert sum(map(len, map(people, (one.train, one.feedback, one.val)))) == 110
+    with pytest.raises(InputError, match="past the last fold"):
+        split(4)
+
+
 def test_held_out_people_do_not_depend_on_file_order():
     shuffled = SKEWED.select(np.random.default_rng(0).permutation(len(SKEWED)))
     assert people(split_people(shuffled, Holdout()).val) == people(
