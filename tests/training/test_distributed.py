@@ -5,69 +5,22 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from torch import nn
 
-from datamodules.batches import Batches, network_input
 from datamodules.datamodule import BatchStream, Position
 from datamodules.sampling import Sampler
 from datamodules.synthetic import synthetic_benchmark
-from mitigate.distributed import gather_objects, rank, world_size
+from mitigate.distributed import gather_objects, rank
 from mitigate.explain.run import embed_and_explain
 from mitigate.explain.settings import ExplainSettings
-from mitigate.models.heads import AdaFace
 from mitigate.scoring.embed import EmbedSettings
-from mitigate.strategies.base import Rehearsal
 from mitigate.training import run
-from mitigate.training.freezing import frozen
 from mitigate.training.monitoring import Monitoring
 from mitigate.training.processes import run_on_devices
 from tests import tiny
+from tests.training.gradients import loss_and_gradients
 
 CPU = torch.device("cpu")
 GLOBAL = [name for name in tiny.STRATEGIES if not tiny.case(name).get("rank_local")]
-
-
-class Loss(nn.Module):
-    def __init__(self, module):
-        super().__init__()
-        self.module = module
-
-    def forward(self, batch):
-        return sum(self.module.losses(network_input(batch.image).double(), batch, 0.5).values())
-
-
-def loss_and_gradients(name):
-    """The global batch is sorted by group, so that each rank's half lacks two of them."""
-    module = tiny.module(name, head=AdaFace(scale=16, momentum=0.5)).double()
-    module.encoder.eval()
-    module.progress.position.stage = max(i for i, one in enumerate(module.stages) if not one.task)
-    rows = Sampler(1, images_per_identity=2).draw(module.faces, 16, np.random.default_rng(0))[0]
-    rows = rows[np.argsort(module.faces.group.codes[rows])]
-    batch = Batches(module.faces, 16)[np.split(rows, world_size())[rank()]]
-    assert len(batch.group.unique()) == 4 // world_size()
-    if name == "mbn":
-        loss = partial(module.rehearse, network_input(batch.image).double(), batch, 0.5)
-        module.strategies[name].every = 1
-        module.strategies[name].prepare(Rehearsal(0, 0, 0.1, module.feedback, module.encoder, loss))
-    if name == "rl_rbn":
-        module.strategies[name].level.copy_(torch.arange(4))
-    if name == "inv_reg":
-        module.strategies[name].partitions[0] = torch.arange(len(module.head.centres)) % 2
-    if name == "feature_transfer":
-        module.progress.position.stage = 1
-        module.strategies[name].centres.copy_(module.head.centres.detach())
-        module.strategies[name].projector.copy_(torch.eye(16))
-        module.strategies[name].lends[::2] = False
-    torch.manual_seed(0)
-    with frozen(module, module.resting()):
-        model = Loss(module)
-        if world_size() > 1:
-            model = nn.parallel.DistributedDataParallel(model)
-        loss = model(batch)
-        loss.backward()
-    module.progress.add({"loss": loss})
-    gradients = {key: p.grad for key, p in module.named_parameters() if p.grad is not None}
-    return gradients | {"loss": torch.tensor(module.progress.mean_losses()["loss"])}
 
 
 def evaluate(faces):
