@@ -37,8 +37,21 @@ PATH_KEYS = {
     "calibration",
 }
 TEXT_KEYS = {"attribute", "baseline", "group", "reference", "reference_group"}
+# No typed field checks these. Hydra reads `no` and `off` as text, which would count as true.
+SWITCH_KEYS = {
+    "check_model",
+    "detect_anomaly",
+    "enable_progress_bar",
+    "numbered_per_group",
+    "pretrained",
+    "sync_batchnorm",
+}
+SWITCHED = re.compile(r"((true|false|null|0|1),?)+", re.IGNORECASE)
 # Groups from which several options can be selected. Each file keeps its settings under its name.
 SELECTIONS = ("strategy", "benchmark", "calibrator")
+
+# `${pick:${trial}, 1, 0.3}` lets one swept number step each method through its own values.
+OmegaConf.register_new_resolver("pick", lambda index, *values: values[index], replace=True)
 
 
 def prepare_overrides(
@@ -156,10 +169,12 @@ def _compose(verb: str, overrides: list[str]) -> DictConfig:
 
 def _protect(word: str, sweep: bool) -> str:
     key, equals, value = word.partition("=")
+    name = key.lstrip("+").rpartition(".")[2]
+    if equals and name in SWITCH_KEYS and not SWITCHED.fullmatch(value):
+        raise InputError(f"{word} must be true or false.")
     if key.lstrip("+").startswith("trainer."):
         # Any of Lightning's flags may be set, listed in our config or not.
         return f"++{word.lstrip('+')}"
-    name = key.lstrip("+").rpartition(".")[2]
     if not equals or value == "null":
         return word
     if name in TEXT_KEYS:
