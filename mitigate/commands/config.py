@@ -46,7 +46,7 @@ SWITCH_KEYS = {
     "pretrained",
     "sync_batchnorm",
 }
-SWITCHED = re.compile(r"((true|false|null|0|1),?)+", re.IGNORECASE)
+SWITCH_VALUES = {"true", "false", "null", "0", "1"}
 # Groups from which several options can be selected. Each file keeps its settings under its name.
 SELECTIONS = ("strategy", "benchmark", "calibrator")
 
@@ -170,7 +170,7 @@ def _compose(verb: str, overrides: list[str]) -> DictConfig:
 def _protect(word: str, sweep: bool) -> str:
     key, equals, value = word.partition("=")
     name = key.lstrip("+").rpartition(".")[2]
-    if equals and name in SWITCH_KEYS and not SWITCHED.fullmatch(value):
+    if equals and name in SWITCH_KEYS and not set(value.lower().split(",")) <= SWITCH_VALUES:
         raise InputError(f"{word} must be true or false.")
     if key.lstrip("+").startswith("trainer."):
         # Any of Lightning's flags may be set, listed in our config or not.

@@ -112,6 +112,8 @@ def break_an_image(root):
         (None, ["strategy.cifp.strength=2"], "strategy.cifp.strength"),
         (None, ["strategy=cifp", "strategy.cifp.strength=-1"], "strength=-1"),
         (None, ["optimizer.learning_rate=fast"], "learning_rate='fast'"),
+        (None, ["data.numbered_per_group=no"], "must be true or false"),
+        (None, ["+backbone.pretrained=off"], "must be true or false"),
         (None, ["trainer.max_epoch=3"], "trainer.max_epoch is not a flag"),
         (None, ["seed=0,1"], "add -m for a sweep"),
         (None, ["trainer.limit_train_batches=0"], "nothing to train"),
