@@ -57,8 +57,10 @@ def test_torchrun_starts_two_nodes_that_share_one_run():
     assert len(finished()) == 1
 
 
-def test_submitit_requeues_a_signalled_job_and_reports_a_killed_one(capsys):
+def test_submitit_requeues_a_signalled_job_and_reports_a_killed_one(capsys, monkeypatch):
     """The strategy signals its own process once: SIGTERM, then what its settings name."""
+    # It would wait that long for a slow file system to show the killed job's result.
+    monkeypatch.setattr("submitit.core.core.Job._results_timeout_s", 1)
     Path("mine/strategy").mkdir(parents=True)
     Path("mine/strategy/signals.yaml").write_text(
         "signals: {_target_: signalling.Signals, name: SIGUSR2}"
