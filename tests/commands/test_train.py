@@ -172,13 +172,14 @@ def test_a_folder_in_use_or_with_other_files_is_refused(monkeypatch, capsys):
 
 
 @pytest.mark.usefixtures("no_final_audit")
-@pytest.mark.parametrize("recipe", ["bupt_balanced_r34", "bupt_global_r34"])
-def test_the_bupt_recipes_step_on_28000_people(recipe, bupt_records):
-    published = settings(f"experiment={recipe}", "data.root=x")
+def test_the_bupt_recipes_step_on_28000_people(bupt_records):
+    published = settings("experiment=bupt_balanced_r34", "data.root=x")
+    # They differ only in the data that the user points them at, so one run serves both.
+    assert published == settings("experiment=bupt_global_r34", "data.root=x")
     assert (published["batch_size"], published["trainer"]["max_epochs"]) == (512, 40)
     assert published["compile"]
     assert published["optimizer"]["milestones"] == [8, 18, 30, 34]
-    words = [f"experiment={recipe}", f"data.root={bupt_records}", "out=run", "damv=null"]
+    words = ["experiment=bupt_global_r34", f"data.root={bupt_records}", "out=run", "damv=null"]
     words += ["batch_size=4", "trainer.max_steps=2", "holdout.max_people_per_group=2"]
     assert main(["train", *words, "holdout.feedback=0", "compile=false"]) == 0
     weights = tiny.weights(RunFolder(Path("run")))
