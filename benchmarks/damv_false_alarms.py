@@ -1,6 +1,6 @@
 """How often two random parts of one real group are said to differ.
 
-python benchmarks/damv_false_alarms.py MODEL FACES_DIR CACHE.pt
+python -m benchmarks.damv_false_alarms MODEL FACES_DIR CACHE.pt
 
 CACHE.pt is the file of true weights that damv_fidelity.py leaves.
 """
@@ -8,8 +8,8 @@ CACHE.pt is the file of true weights that damv_fidelity.py leaves.
 import argparse
 
 import numpy as np
-from damv_fidelity import SOURCES, Bench
 
+from benchmarks.damv_fidelity import SOURCES, Bench
 from mitigate.explain.settings import ExplainSettings
 from mitigate.explain.summary import summarise
 

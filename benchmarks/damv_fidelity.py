@@ -1,6 +1,6 @@
 """How well the fast D-AM-V agrees with the exact one, and at how many forward passes.
 
-python benchmarks/damv_fidelity.py MODEL FACES_DIR CACHE.pt
+python -m benchmarks.damv_fidelity MODEL FACES_DIR CACHE.pt
 
 CACHE.pt keeps every true weight that was computed, so none is computed twice.
 No face that the estimator was fitted on is scored.
@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from damv_models import load
-from timing import DEVICE
 from torch import Tensor
 
+from benchmarks.damv_models import load
+from benchmarks.timing import DEVICE
 from datamodules.faces import Benchmark
 from datamodules.labels import Indices
 from mitigate.explain.fast import FastScoreCam

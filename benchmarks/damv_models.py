@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from timing import DEVICE
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 from torch.nn import functional
 
+from benchmarks.timing import DEVICE
 from datamodules.faces import Faces, ImageSource
 from datamodules.folder import read_folder
 from mitigate.models.encoder import Encoder, EncoderSpec

@@ -1,7 +1,7 @@
 """Time the fast method against the exact one, and project its share of an epoch.
 
-python benchmarks/damv_speed.py fast MODEL FACES_DIR
-python benchmarks/damv_speed.py epoch [BACKBONE]
+python -m benchmarks.damv_speed fast MODEL FACES_DIR
+python -m benchmarks.damv_speed epoch [BACKBONE]
 """
 
 import argparse
@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from damv_models import load
-from timing import DEVICE, seconds
 
+from benchmarks.damv_models import load
+from benchmarks.timing import DEVICE, seconds
 from datamodules.faces import Benchmark
 from datamodules.labels import Indices, Labels
 from mitigate.explain.estimator import Inputs, WeightModel

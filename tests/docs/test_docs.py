@@ -104,6 +104,8 @@ def test_commands_files_and_functions_in_the_text_exist(page):
             check_only(next(pages.commands(span)))
         elif re.fullmatch(r"(mitigate|datamodules)(\.\w+)+", span):
             pkgutil.resolve_name(span)
+        elif span.startswith("python -m benchmarks."):
+            pkgutil.resolve_name(span.split()[2])
         elif path := re.match(
             r"(?:python )?((?:benchmarks|conf|datamodules|mitigate|tests)/\S*)", span
         ):

@@ -1,12 +1,11 @@
-import runpy
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.stats import binomtest, f_oneway
 
+from benchmarks.coverage import Design, run_once
 from mitigate.fairness.audit import audit_scores, group_scores
 from mitigate.fairness.replicates import replicate
 from mitigate.fairness.settings import AuditSettings
@@ -174,11 +173,10 @@ def test_intervals_of_accuracy_and_distributions_hold_the_fair_value_of_equal_gr
 
 
 def test_a_short_simulation_keeps_coverage_and_false_alarms():
-    simulation = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/coverage.py"))
-    design = simulation["Design"](groups=4, all_pairs=False, equal=True)
+    design = Design(groups=4, all_pairs=False, equal=True)
     found = defaultdict(list)
     for run in range(40):
-        for name, held in simulation["run_once"](design, [7, run], 200).items():
+        for name, held in run_once(design, [7, run], 200).items():
             found[name.partition("@")[0]] += held
     # Wider than the full simulation's limits, as forty runs are noisy.
     assert 0.89 < np.mean(found["FMR"]) < 0.995
