@@ -13,8 +13,9 @@ from tests.calibrators.people import biased_faces, same_group_pairs, scored
 from tests.face_files import write_text
 from tests.recordio_writer import write_bupt_recordio
 
-RACES, GENDERS = ("Caucasian", "Indian", "Asian", "African"), ("Male", "Female")
-PEOPLE, PHOTOS, SIZE = 12, 4, 16
+# A command that mentions LFW gets the genders.
+RACES, GENDERS = ("Caucasian", "African"), ("Male", "Female")
+PEOPLE, PHOTOS, SIZE = 20, 4, 16
 
 SCORE_FILES = ["scores.csv", "before.csv", "after.csv"]
 SCORE_FILES += ["balanced50.csv", "balanced34.csv", "global50.csv", "global34.csv"]
@@ -22,7 +23,8 @@ EMBEDDING_FILES = ["faces.npz", "others.npz", "lfw-embeddings.npz"]
 # What these leave in the reader's folder is there for every page.
 MADE = """
 mitigate train benchmark=none damv=null out=RUN_DIR
-mitigate calibrate model=RUN_DIR benchmark=synthetic calibrator=ethical_module out=CALIBRATION_DIR
+mitigate calibrate model=RUN_DIR benchmark=rfw benchmark.rfw.root=DIR \
+    calibrator=ethical_module out=CALIBRATION_DIR
 mitigate export model=RUN_DIR out=exported
 """
 
@@ -44,7 +46,7 @@ def data_sets(folder, groups):
     manifest = {"path": test / "data" / "manifest.csv"}
     return {
         "read_folder": {"root": train},
-        "read_bupt": {"root": train},
+        "read_bupt": {"root": train, "group_codes": groups},
         "read_recordio": {"root": write_bupt_recordio(folder / "records", 48, PHOTOS, SIZE)},
         "read_manifest": manifest,
         "synthetic_faces": {"people": [24, 12, 10, 8], "images_per_person": 4, "image_size": SIZE},

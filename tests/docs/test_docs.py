@@ -4,6 +4,7 @@ A page is followed from top to bottom in one folder, which starts with the files
 Any path will do for a data set. `reader` lists what cannot run here.
 """
 
+import gc
 import pkgutil
 import re
 import shutil
@@ -65,7 +66,10 @@ def follow(data, files, tmp_path, monkeypatch):
         assert not reader.unused, "no command uses these files"
         return reader.names
 
+    # A sweep collects garbage before each job, which would walk all that the suite has imported.
+    gc.freeze()
     yield follow
+    gc.unfreeze()
     for file in tmp_path.rglob("*.py"):
         sys.modules.pop(file.stem, None)
 
