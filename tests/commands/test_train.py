@@ -20,6 +20,7 @@ from mitigate.commands import config
 from mitigate.commands.main import main
 from mitigate.training.folder import RunFolder
 from tests import tiny
+from tests.docs import pages
 from tests.recordio_writer import write_bupt_recordio
 
 TINY = tiny.OVERRIDES
@@ -29,11 +30,6 @@ BENCHMARK = ["benchmark=synthetic", "benchmark.synthetic.people_per_group=20"]
 def rows(folder):
     with (folder / "metrics.csv").open() as file:
         return list(csv.DictReader(file))
-
-
-def snippet(page, language):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
-    return text.split(f"```{language}\n")[1].split("```")[0]
 
 
 def settings(*words):
@@ -151,8 +147,9 @@ def test_tuning_a_strategy_does_not_select_it(tmp_path):
 
 
 @pytest.mark.usefixtures("no_final_audit")
-def test_the_guides_strategy_trains_and_an_edit_starts_a_new_run(tmp_path):
-    code, settings_file = (snippet("strategies.md", kind) for kind in ("python", "yaml"))
+def test_an_edit_to_a_users_strategy_starts_a_new_run(tmp_path):
+    guide = {block.file: block.text for block in pages.blocks(pages.ROOT / "docs/strategies.md")}
+    code, settings_file = guide["mine/hard_faces.py"], guide["mine/strategy/hard_faces.yaml"]
     (tmp_path / "mine" / "strategy").mkdir(parents=True)
     (tmp_path / "mine" / "strategy" / "hard_faces.yaml").write_text(settings_file)
     for edit in ("", "\nEDITED = True\n"):
@@ -243,9 +240,3 @@ def test_two_signalled_processes_save_and_one_process_resumes():
     assert rows(folder.path)[: len(begun)] == begun
     assert [int(row["epoch"]) for row in rows(folder.path)] == list(range(1, 9))
     assert json.loads((folder.path / "run.json").read_text())["format"] == 1
-
-
-@pytest.mark.usefixtures("no_final_audit")
-def test_the_architecture_pages_python_call_runs(capsys):
-    exec(snippet("architecture.md", "python"), {})
-    assert capsys.readouterr().out.startswith("runs/cifp-seed0-")
