@@ -121,16 +121,18 @@ def check_only(words):
 
 
 def _keep_two_jobs(sweeper, jobs):
-    """Each value of the sweep is checked in one job, and the first and the last of those train."""
-    seen, covering = set(), []
+    """Both ends of the sweep's longest list train. Each other value is checked in one job."""
+    longest = max(
+        zip(*jobs, strict=True), key=lambda words: (len(set(words)), "seed=" not in words[0])
+    )
+    kept = [jobs[place] for place in sorted({0, longest.index(longest[-1])})]
+    seen = set().union(*kept)
     for job in jobs:
         if not seen.issuperset(job):
             seen.update(job)
-            covering.append(job)
-    for job in covering[1:-1]:
-        composed = sweeper.hydra_context.config_loader.load_sweep_config(sweeper.config, list(job))
-        config.plain_settings(OmegaConf.masked_copy(composed, [*composed.keys() - {"hydra"}]))
-    jobs[:] = covering[:1] + covering[1:][-1:]
+            whole = sweeper.hydra_context.config_loader.load_sweep_config(sweeper.config, list(job))
+            config.plain_settings(OmegaConf.masked_copy(whole, [*whole.keys() - {"hydra"}]))
+    jobs[:] = kept
 
 
 def _shrink(settings, data):
