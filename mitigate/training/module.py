@@ -21,6 +21,7 @@ from mitigate.models.encoder import Encoder, Side
 from mitigate.models.loading import CHECKPOINT_FORMAT
 from mitigate.scoring.embed import EmbedSettings, embed
 from mitigate.strategies.base import MAIN_STAGE, Epoch, Rehearsal, Setup, Stage, Step, Strategy
+from mitigate.strategies.checks import margin_of, terms_of, weights_of
 from mitigate.training.progress import Progress
 from mitigate.training.settings import Optimizer, Recipe
 
@@ -126,12 +127,12 @@ class FaceModule(LightningModule):
             images = images.detach().requires_grad_()
         step = self.step(images, batch, progress)
         with torch.autocast(images.device.type, enabled=False):
-            margins = [strategy.margin(step) for strategy in acting.values()]
+            margins = [margin_of(name, strategy, step) for name, strategy in acting.items()]
             step = replace(step, margin=sum(margins, step.margin))
-            weights = math.prod(strategy.weights(step) for strategy in acting.values())
+            weights = math.prod(weights_of(name, one, step) for name, one in acting.items())
             terms = {"loss": (weights * step.identity_losses()).mean()}
             for name, strategy in acting.items():
-                terms |= {f"{name}/{key}": term for key, term in strategy.loss_terms(step).items()}
+                terms |= terms_of(name, strategy, step)
         return terms
 
     @contextmanager

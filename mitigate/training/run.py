@@ -25,6 +25,7 @@ from mitigate.hardware import keep_freed_memory
 from mitigate.models.loading import read_checkpoint
 from mitigate.scoring.embed import EmbedSettings
 from mitigate.scoring.embedded import Cosine
+from mitigate.strategies.checks import check_hooks
 from mitigate.training import trainers
 from mitigate.training.assembly import build_module, centre_head_on_people, check_evaluation
 from mitigate.training.checkpointing import AtomicCheckpoints, Checkpointing
@@ -47,6 +48,8 @@ def train(job: Job, out: Path | None = None, parent: Path = Path("runs")) -> Run
     """Start, resume or skip the job: in `out`, or else in a folder of `parent` named after it."""
     if reserved := {VAL, "train"} & job.benchmarks.keys():
         raise InputError(f"a benchmark cannot be called '{reserved.pop()}'.")
+    for name, strategy in job.strategies.items():
+        check_hooks(name, strategy)
     with trainers.quiet_lightning():
         flags = trainers.resolve_flags(job.recipe.trainer)
     devices, nodes = trainers.local_devices(flags), flags["num_nodes"]
