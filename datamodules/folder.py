@@ -16,6 +16,11 @@ from datamodules.spelling import group_keys
 
 log = logging.getLogger(__name__)
 
+ONLY_GROUP = "all"
+# Fewer folders of images are more likely groups whose people have no folders.
+FEWEST_UNGROUPED_PEOPLE = 20
+SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
+
 
 def read_folder(
     root: str | Path,
@@ -25,9 +30,24 @@ def read_folder(
     aligned: bool | None = None,
     numbered_per_group: bool | None = None,
 ) -> Faces:
-    """`root` may lie any number of levels above the groups. `groups` picks some of them."""
+    """`root` may lie any number of levels above the groups. `groups` picks some of them.
+
+    A root that holds `<identity>/<image>` is one group.
+    """
     listing = list_folder(root)
-    faces = grouped_faces(listing, attribute, groups, numbered_per_group)
+    people = [one for one in np.flatnonzero(listing.counts).tolist() if listing.folders[one]]
+    flat = all(len(listing.folders[folder]) == 1 for folder in people)
+    if flat and groups is None and len(people) >= FEWEST_UNGROUPED_PEOPLE:
+        log.warning(
+            "%s has no group level: its %d folders are taken for the people of one group, so no "
+            "gap can be measured. A manifest can give their groups.",
+            listing.root,
+            len(people),
+        )
+        _warn_of_strays(listing, people)
+        faces = ungrouped_faces(listing, people, attribute)
+    else:
+        faces = grouped_faces(listing, attribute, groups, numbered_per_group)
     return with_landmark_files(faces, listing, landmarks_path, aligned)
 
 
@@ -53,9 +73,22 @@ def grouped_faces(
     spelling = {} if groups is None else group_keys(groups)
     names = [spelling.setdefault(path[-2].casefold(), path[-2]) for path in paths]
     _refuse_empty_groups(listing, paths[0][:-2], groups, {name.casefold() for name in names})
+    if groups is None and len(spelling) > 1 and spelling.keys() <= SPLITS:
+        raise InputError(
+            f"{' and '.join(spelling.values())} in {listing.root} would be read as demographic "
+            "groups. Set root to one of them."
+        )
     identity = identify(names, [path[-1] for path in paths], numbered_per_group)
     numbers, person = listing.images_in(people)
     group = Labels.from_values(names).select(person)
+    return Faces(listing.images, numbers, identity.select(person), {attribute: group})
+
+
+def ungrouped_faces(listing: Listing, people: Sequence[int], attribute: str = "group") -> Faces:
+    """`people` are the numbers of their folders."""
+    numbers, person = listing.images_in(people)
+    identity = Labels.from_values([listing.folders[folder][-1] for folder in people])
+    group = Labels(np.zeros(len(numbers), dtype=np.int32), (ONLY_GROUP,))
     return Faces(listing.images, numbers, identity.select(person), {attribute: group})
 
 
@@ -83,15 +116,21 @@ def _identity_folders(listing: Listing, groups: Sequence[str] | None) -> list[in
         raise InputError(
             f"{root} holds <group>/<identity>/<image> in several places, such as "
             f"{root.joinpath(*parents[0])} and {root.joinpath(*parents[1])}. Set root to one data "
-            "set; if its identities have sub-folders, describe the images in a manifest."
+            "set. For more levels, as with two attributes or sub-folders of a person, describe the "
+            "images in a manifest."
         )
-    if groups is None and (strays := sorted(set(filled) - set(people))):
+    if groups is None:
+        _warn_of_strays(listing, people)
+    return people
+
+
+def _warn_of_strays(listing: Listing, people: Sequence[int]) -> None:
+    if strays := sorted(set(np.flatnonzero(listing.counts)) - set(people)):
         log.warning(
             "Left out %d images that lie in no identity's folder, the first in %s.",
             listing.counts[strays].sum(),
-            root.joinpath(*folders[strays[0]]),
+            listing.root.joinpath(*listing.folders[strays[0]]),
         )
-    return people
 
 
 def _refuse_empty_groups(

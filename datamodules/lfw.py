@@ -5,15 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from datamodules.errors import InputError
-from datamodules.faces import Benchmark, Faces
+from datamodules.faces import Benchmark
 from datamodules.files import one_path
 from datamodules.finder import Finder
-from datamodules.labels import Labels
+from datamodules.folder import ONLY_GROUP, ungrouped_faces
 from datamodules.landmarks import LandmarkFiles, with_landmark_files
 from datamodules.listing import list_folder
 from datamodules.pairs import read_lfw_pairs
-
-GROUP = "all"
 
 
 def read_lfw(
@@ -35,9 +33,6 @@ def read_lfw(
             f"{listing.root} must hold <name>/<name>_0001.jpg in one place. "
             "Set root to the folder of the people."
         )
-    numbers, person = listing.images_in(people)
-    identity = Labels.from_values([listing.folders[folder][-1] for folder in people])
-    group = Labels(np.zeros(len(numbers), dtype=np.int32), (GROUP,))
-    faces = Faces(listing.images, numbers, identity.select(person), {"group": group})
-    pairs = read_lfw_pairs(path, Finder(listing), faces, GROUP)
+    faces = ungrouped_faces(listing, people)
+    pairs = read_lfw_pairs(path, Finder(listing), faces, ONLY_GROUP)
     return Benchmark(with_landmark_files(faces, listing, landmarks_path, aligned), pairs)

@@ -216,7 +216,8 @@ def read_header(
 def require_file(path: str | Path) -> Path:
     path = one_path(path)
     if not path.is_file():
-        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+        fault = "is not a file: name the one in it" if path.is_dir() else "is not a file"
+        raise InputError(f"{path} {fault if path.exists() else 'does not exist'}.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GB. Use a part of it.")
     return path

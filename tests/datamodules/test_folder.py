@@ -65,6 +65,25 @@ def test_a_name_in_two_groups_is_one_person_unless_it_is_a_counter(
     assert len(set(read_folder(tmp_path, numbered_per_group=setting).identity.codes)) == count
 
 
+def test_people_without_a_group_level_are_one_group(tmp_path, caplog):
+    people = [f"p{number:02}" for number in range(20)]
+    write_images(tmp_path, [*(f"{name}/1.png" for name in people), "cover.png"])
+    faces = read_folder(tmp_path)
+    assert (shades(faces), names(faces.identity)) == (list(range(20)), people)
+    assert faces.group.names == ("all",)
+    assert "no group level" in caplog.text
+    assert "Left out 1 images" in caplog.text
+    with pytest.raises(InputError, match="expected <group>/<identity>/<image>"):
+        read_folder(tmp_path, groups=["African"])
+
+
+def test_train_and_test_are_not_taken_for_groups(tmp_path):
+    write_images(tmp_path, ["Train/ann/1.png", "test/bob/1.png"])
+    with pytest.raises(InputError, match=r"Train and test in .* Set root to one of them"):
+        read_folder(tmp_path)
+    assert len(read_folder(tmp_path, groups=["train", "test"])) == 2
+
+
 def test_faults_of_layout(root):
     with pytest.raises(InputError, match="nowhere does not exist"):
         read_folder(root / "nowhere")
