@@ -1,8 +1,10 @@
 """Build an encoder by name, or load one from a run folder or a file of weights."""
 
 import pickle
+import warnings
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +40,10 @@ def _backbone(spec: EncoderSpec, pretrained: bool) -> Encoder:
 def checkpoint_file(path: Path) -> Path:
     """A folder stands for its run's last checkpoint."""
     file = RunFolder(path).checkpoint if path.is_dir() else path
+    if path.is_dir() and not file.is_file():
+        runs = (inner for inner in sorted(path.iterdir()) if RunFolder(inner).checkpoint.is_file())
+        if found := next(chain(runs, sorted(path.glob("*.onnx"))), None):
+            raise InputError(f"{path} is not a run folder. Name one model in it, such as {found}.")
     if not file.is_file():
         raise InputError(f"{file} does not exist: give a run folder or a file of weights.")
     return file
@@ -49,10 +55,13 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
         if file.suffix == ".safetensors":
             return load_file(file)
-        stored = torch.load(file, map_location="cpu", weights_only=True)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*looks like a TorchScript archive")
+            stored = torch.load(file, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, SafetensorError) as error:
         raise InputError(
-            f"{file} is damaged, or holds more than tensors and plain data."
+            f"{file} is damaged, or holds more than tensors and plain data. Export a whole "
+            "pickled model or TorchScript to ONNX: loading it could run code."
         ) from error
     if not isinstance(stored, dict):
         raise InputError(f"{file} holds no named weights.")

@@ -33,6 +33,11 @@ class PixelFormat:
                 raise InputError(f"onnx.{name} needs one number, or three: one for each channel.")
         if not np.all(np.ravel(self.std) > 0):
             raise InputError("onnx.std must be above 0. For unscaled pixels, give mean 0, std 1.")
+        if np.any(np.ravel(self.std) < 1):
+            raise InputError(
+                "onnx.std is below 1, as for torchvision's pixels from 0 to 1. Here they run to "
+                "255: multiply onnx.mean and onnx.std by 255."
+            )
 
     def __str__(self) -> str:
         return f"{self.channels.upper()} as (pixel − {self.mean}) / {self.std}"

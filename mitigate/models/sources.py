@@ -39,10 +39,15 @@ def open_model(
     encoder: Encoder | OnnxEncoder
     if path.suffix.lower() == ".onnx":
         encoder = OnnxEncoder(path, pixels, image_size)
+        encoder.check_inference_mode()
     elif pixels is not None:
         raise InputError(f"the onnx settings apply only to an .onnx file, and {model} is none.")
     elif path.parent == Path("timm") and not path.exists():
         encoder = _pretrained_features(path.name, image_size)
+    elif not path.exists():
+        raise InputError(
+            f"{model} does not exist: give a run folder, a file of weights, FILE.onnx or timm/NAME."
+        )
     else:
         encoder = load_encoder(path)
         if image_size not in (None, encoder.image_size):

@@ -3,11 +3,13 @@ import onnx
 import pytest
 import torch
 from onnx import TensorProto, helper
+from torch import nn
 
 from datamodules.batches import network_input
 from datamodules.errors import InputError
 from mitigate.models.onnx_encoder import OnnxEncoder
 from mitigate.models.onnx_metadata import Metadata, PixelFormat
+from mitigate.models.sources import open_model
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 4, 4, 3), dtype=np.uint8)
 PLANES = PIXELS.transpose(0, 3, 1, 2).astype(float)
@@ -64,9 +66,46 @@ def test_image_size(echo):
         OnnxEncoder(echo([1, 3, 4, 4]), PixelFormat(), 64)
 
 
+def test_a_narrow_input_gets_the_columns_that_put_the_eyes_on_its_own_template(echo):
+    encoder = OnnxEncoder(echo([1, 3, 112, 96]), PixelFormat(mean=0, std=1))
+    column = torch.arange(112, dtype=torch.uint8)[:, None].expand(1, 112, 112, 3)
+    given = encoder(network_input(column)).reshape(3, 112, 96)[0, 0]
+    # The left eye's x in the published templates for 96 and for 112 columns.
+    assert np.interp(30.2946, np.arange(96), given) == pytest.approx(38.2946, abs=1e-3)
+    assert encoder.image_size == 112
+
+
+class Squeezed(nn.Sequential):
+    def forward(self, images):
+        return super().forward(images).squeeze()
+
+
+def exported(path, training):
+    torch.manual_seed(0)
+    network = Squeezed(nn.Conv2d(3, 8, 4, 4), nn.BatchNorm2d(8), nn.Flatten(), nn.Linear(32, 16))
+    mode = torch.onnx.TrainingMode.TRAINING if training else torch.onnx.TrainingMode.EVAL
+    settings = {"input_names": ["x"], "dynamic_axes": {"x": {0: "n"}}, "do_constant_folding": False}
+    example = (torch.randn(2, 3, 8, 8),)
+    torch.onnx.export(network, example, path, dynamo=False, training=mode, **settings)
+    return network.eval()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_network_must_be_exported_in_eval_mode(tmp_path):
+    path = tmp_path / "model.onnx"
+    network = exported(path, training=False)
+    for images in torch.rand(4, 3, 8, 8).split([1, 3]):
+        expected = network(images).reshape(len(images), 16)
+        torch.testing.assert_close(open_model(path).encoder(images), expected)
+    exported(path, training=True)
+    with pytest.raises(InputError, match="rest of its batch"):
+        open_model(path)
+
+
 def test_refuses_what_is_no_face_encoder(echo, tmp_path):
-    with pytest.raises(InputError, match="one batch of colour images"):
-        OnnxEncoder(echo(["n", 12]), PixelFormat())
+    for shape in (["n", 12], ["n", 1, 4, 4]):
+        with pytest.raises(InputError, match="one batch of colour images"):
+            OnnxEncoder(echo(shape), PixelFormat())
     with pytest.raises(InputError, match="one embedding a face"):
         OnnxEncoder(echo(["n", 3, 4, 4], last="Identity"), PixelFormat())(torch.zeros(2, 3, 4, 4))
     (tmp_path / "text.onnx").write_text("version https://git-lfs.github.com/spec/v1")
@@ -75,7 +114,7 @@ def test_refuses_what_is_no_face_encoder(echo, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "fault", [{"channels": "gbr"}, {"mean": [1, 2]}, {"mean": "x"}, {"std": 0}]
+    "fault", [{"channels": "gbr"}, {"mean": [1, 2]}, {"mean": "x"}, {"std": 0}, {"std": 0.229}]
 )
 def test_refuses_bad_pixel_formats(fault):
     with pytest.raises(InputError, match=f"onnx.{next(iter(fault))}"):

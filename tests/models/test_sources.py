@@ -9,6 +9,7 @@ from mitigate.models.encoder import EncoderSpec
 from mitigate.models.loading import CHECKPOINT_FORMAT, build_encoder
 from mitigate.models.onnx_metadata import PixelFormat
 from mitigate.models.sources import embed_settings, open_model
+from tests.face_files import write_text
 
 
 def test_opens_a_run_folder(tmp_path):
@@ -27,6 +28,15 @@ def test_opens_a_run_folder(tmp_path):
         open_model(tmp_path, image_size=64)
     with pytest.raises(InputError, match="apply only to an"):
         open_model(tmp_path, pixels=PixelFormat("bgr"))
+
+
+@pytest.mark.parametrize(
+    ("file", "model"), [("seed0/checkpoints/last.ckpt", "seed0"), ("model.onnx", "model.onnx")]
+)
+def test_the_folder_of_a_sweep_or_an_export_points_to_a_model_in_it(tmp_path, file, model):
+    write_text(tmp_path / file, "")
+    with pytest.raises(InputError, match=f"such as {tmp_path / model}.$"):
+        open_model(tmp_path)
 
 
 def test_a_timm_model_gives_its_pooled_pretrained_features(monkeypatch):
@@ -52,7 +62,7 @@ def test_a_timm_model_gives_its_pooled_pretrained_features(monkeypatch):
         ("timm/resnet81", "Did you mean"),
         ("timm/resnet18.no_such_tag", "no_such_tag"),
         ("absent.onnx", "does not exist"),
-        ("absent", "does not exist"),
+        ("absent", "does not exist: .* timm/NAME"),
     ],
 )
 def test_unknown_models(model, message):
