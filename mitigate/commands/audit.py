@@ -50,7 +50,8 @@ def _audit(
         device = choose_device(settings["device"])
         return {kind: audit_embedding_file(paths[0], audit_settings, columns, device, fitted)}
     encoder, embedding = inputs.opened_model(paths[0], settings)
-    return audit_model(encoder, build_all(settings["benchmark"]), audit_settings, embedding, fitted)
+    benchmarks = build_all(settings["benchmark"], "benchmark")
+    return audit_model(encoder, benchmarks, audit_settings, embedding, fitted)
 
 
 def _files(audits: Collection[str]) -> list[str]:

@@ -36,7 +36,8 @@ DEFAULT_PARENT = Path("calibrations")
 
 def run(settings: Settings) -> None:
     kind, paths = inputs.chosen_input(settings)
-    calibrators, group_by = build_all(settings["calibrator"]), inputs.names(settings["group_by"])
+    calibrators = build_all(settings["calibrator"], "calibrator")
+    group_by = inputs.names(settings["group_by"])
     if not calibrators:
         raise InputError("name one or more methods, as in calibrator=[faircal,group_thresholds].")
     audit = inputs.audit_settings(settings | {"attributes": settings["attributes"] or group_by})
@@ -106,7 +107,7 @@ def _embedded(
     """With the model's signature. What can be refused is, before an hour of embedding."""
     if len(settings["benchmark"]) > 1:
         raise InputError("calibrate on one benchmark, and audit the others with calibration=DIR.")
-    (benchmark,) = build_all(settings["benchmark"]).values()
+    (benchmark,) = build_all(settings["benchmark"], "benchmark").values()
     labels, named = benchmark.faces.attributes, benchmark.faces.identity is not None
     choose_groups(labels, audit)
     for name, method in calibrators.items():

@@ -3,50 +3,29 @@
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import yaml
 from hydra import compose, initialize_config_module
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
-from hydra.utils import get_object
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
 from datamodules.errors import InputError
+from mitigate.commands import advice
+from mitigate.commands.own_files import check_option, import_target
+from mitigate.commands.words import protect, quote, refuse_repeats
 
 Settings = dict[str, Any]
 T = TypeVar("T")
 
 CONFIG_MODULE = "mitigate.conf"
-# Values under these names bypass Hydra's grammar, which rejects `Données` and `RFW(1)` and reads
-# `2024_01` and `007` as numbers.
-PATH_KEYS = {
-    "root",
-    "out",
-    "path",
-    "scores",
-    "embeddings",
-    "model",
-    "weights",
-    "runs",
-    "calibration",
-}
-TEXT_KEYS = {"attribute", "baseline", "group", "reference", "reference_group"}
-# No typed field checks these. Hydra reads `no` and `off` as text, which would count as true.
-SWITCH_KEYS = {
-    "check_model",
-    "detect_anomaly",
-    "enable_progress_bar",
-    "numbered_per_group",
-    "pretrained",
-    "sync_batchnorm",
-}
-SWITCH_VALUES = {"true", "false", "null", "0", "1"}
+SEARCH_PATH = "hydra.searchpath="
 # Groups from which several options can be selected. Each file keeps its settings under its name.
 SELECTIONS = ("strategy", "benchmark", "calibrator")
 
@@ -57,7 +36,11 @@ OmegaConf.register_new_resolver("pick", lambda index, *values: values[index], re
 def prepare_overrides(
     verb: str, words: list[str], config_dir: Path | None = None, sweep: bool = False
 ) -> list[str]:
-    overrides = [_protect(word, sweep) for word in words]
+    if bare := [word for word in words if "=" not in word and not word.startswith("~")]:
+        raise advice.no_setting(verb, bare[0])
+    # Hydra's own examples write it so.
+    words = [re.sub(r"^\+experiment=", "experiment=", word) for word in words]
+    overrides = [protect(word, sweep) for word in words]
     given = dict(word.partition("=")[::2] for word in words)
     if verb == "train" and "experiment" not in given and given.get("data") in (None, "synthetic"):
         overrides.insert(0, "experiment=demo")
@@ -66,24 +49,43 @@ def prepare_overrides(
             raise InputError(f"--config-dir: {config_dir} is not a folder.")
         # A user's strategy file can then lie beside its config.
         sys.path.append(str(config_dir.resolve()))
-        overrides.append(f"hydra.searchpath=[{quote(f'file://{config_dir.resolve()}')}]")
+        overrides.append(f"{SEARCH_PATH}[{quote(f'file://{config_dir.resolve()}')}]")
     for group in SELECTIONS:
-        _refuse_repeats(group, words)
+        refuse_repeats(group, words)
+        selected = re.findall(r"[\w-]+", given.get(group, ""))
+        for file in config_dir.glob(f"{group}/*.yaml") if config_dir else ():
+            if file.stem in selected:
+                with config_errors(verb):
+                    check_option(file)
         # A sweep's other jobs do not know these settings, and `plain_settings` drops them there.
-        swept = re.findall(r"[\w-]+", given.get(group, "")) if sweep else []
-        tuned = tuple(f"{group}.{name}." for name in swept)
+        tuned = tuple(f"{group}.{name}." for name in selected if sweep)
         overrides = [f"++{word}" if word.startswith(tuned) else word for word in overrides]
     return overrides
 
 
 def compose_settings(verb: str, overrides: list[str]) -> Settings:
-    with config_errors(verb):
-        settings = plain_settings(_compose(verb, overrides))
+    with config_errors(verb, overrides):
+        config = _compose(verb, overrides)
+        refuse_unread(verb, config)
+        settings = plain_settings(config)
     for word in overrides:
         group, name, *_ = [*word.lstrip("+").partition("=")[0].split("."), ""]
         if group in SELECTIONS and name and name not in settings[group]:
-            raise InputError(f"{word} tunes {name}, which is not selected: add {group}={name}.")
+            raise advice.not_selected(word, group, name)
     return settings
+
+
+def refuse_unread(verb: str, config: DictConfig) -> None:
+    """`+key=value` and a user's experiment can add any key, which the job would run without."""
+    if isinstance(config.get("experiment"), DictConfig):
+        raise InputError("start your experiment's file with the line `# @package _global_`.")
+    root = yaml.safe_load((files(CONFIG_MODULE) / f"{verb}.yaml").read_text("utf-8"))
+    groups = [key for one in root.get("defaults", ()) if one != "_self_" for key in one]
+    text = OmegaConf.to_yaml(config)
+    for key in map(str, config):
+        if key not in (*root, *groups) and not re.search(rf"\$\{{{re.escape(key)}\b", text):
+            known = [other for other in _keys(config) if other.partition(".")[0] != key]
+            raise advice.unknown_setting(verb, key, known, {})
 
 
 def plain_settings(config: DictConfig) -> Settings:
@@ -93,20 +95,35 @@ def plain_settings(config: DictConfig) -> Settings:
     settings = cast(Settings, OmegaConf.to_container(config, resolve=True))
     for group in SELECTIONS:
         if group in settings:
-            entries = sorted((settings[group] or {}).items())
-            settings[group] = {name: entry for name, entry in entries if "_target_" in entry}
+            entries = settings[group] or {}
+            if not isinstance(entries, dict) or not all(
+                isinstance(entry, dict) for entry in entries.values()
+            ):
+                raise InputError(
+                    f"select a {group} with {group}=NAME, or in a file with "
+                    f"`defaults: [override /{group}: NAME]`; its settings go under {group}.NAME."
+                )
+            settings[group] = {
+                name: entry for name, entry in sorted(entries.items()) if "_target_" in entry
+            }
     return settings
 
 
-def build(entry: Settings) -> Any:
-    """Call an entry's `_target_` with its other keys. Hydra's own call would wrap our errors."""
+def build(entry: Settings, place: str = "") -> Any:
+    """Call an entry's `_target_` with its other keys. Hydra's own call would wrap our errors.
+
+    `place` is where the entry lies, so that a message names its settings as the user types them.
+    """
     arguments = dict(entry)
-    name = arguments.pop("_target_")
+    target = import_target(arguments.pop("_target_"))
     try:
-        target = get_object(name)
-    except ImportError as error:
-        raise InputError(f"cannot import {name}: {error.__cause__ or error}") from error
-    return checked_call(target, arguments)
+        return checked_call(target, arguments)
+    except InputError as error:
+        if place and arguments:
+            names = "|".join(map(re.escape, arguments))
+            setting = rf"(?<![^ (])(?:{names})(?==)|(?<=\b[Ss]et )(?:{names})(?= to )"
+            error.args = (re.sub(setting, lambda name: f"{place}.{name[0]}", str(error)),)
+        raise
 
 
 def checked_call(target: Callable[..., T], arguments: Settings) -> T:
@@ -114,7 +131,12 @@ def checked_call(target: Callable[..., T], arguments: Settings) -> T:
     try:
         inspect.signature(target).bind(**arguments)
     except TypeError as error:
-        raise InputError(f"the settings do not fit {target.__name__}: {error}") from error
+        taken = ", ".join(inspect.signature(target).parameters) or (
+            "none: declare each with its type, as in `strength: float = 1.0`"
+        )
+        raise InputError(
+            f"the settings do not fit {target.__name__}: {error}. It takes {taken}."
+        ) from error
     try:
         return target(**arguments)
     except ValidationError as error:
@@ -125,84 +147,86 @@ def checked_call(target: Callable[..., T], arguments: Settings) -> T:
         ) from error
 
 
-def build_all(entries: Settings) -> dict[str, Any]:
-    return {name: build(entry) for name, entry in entries.items()}
+def build_all(entries: Settings, group: str = "") -> dict[str, Any]:
+    return {name: build(entry, group and f"{group}.{name}") for name, entry in entries.items()}
 
 
 def describe(verb: str, summary: str, overrides: list[str]) -> str:
-    with config_errors(verb):
+    with config_errors(verb, overrides):
         config = _compose(verb, overrides)
     groups = [
-        f"  {group.name}: {', '.join(sorted(Path(file.name).stem for file in group.iterdir()))}"
-        for group in sorted(files(CONFIG_MODULE).iterdir(), key=lambda group: group.name)
-        if group.is_dir()
-        and (group.name in config or (verb, group.name) == ("train", "experiment"))
+        f"  {group}: {', '.join(names)}"
+        for group, names in _choices(overrides).items()
+        if group in config or (verb, group) == ("train", "experiment")
     ]
     choices = "\n".join(["choices (group=name):", *groups, "\n"]) if groups else ""
+    recipe = "".join(f", with {word}" for word in overrides if word.startswith("experiment="))
     return (
-        f"mitigate {verb}: {summary}\n\n{choices}settings (key=value):\n{OmegaConf.to_yaml(config)}"
+        f"mitigate {verb}: {summary}\n\nexample:\n  mitigate {verb} {advice.EXAMPLES[verb]}\n\n"
+        f"{choices}settings (key=value){recipe}:\n{OmegaConf.to_yaml(config)}"
     )
 
 
 @contextmanager
-def config_errors(verb: str) -> Iterator[None]:
+def config_errors(verb: str, overrides: Sequence[str] = ()) -> Iterator[None]:
     """Turn Hydra's complaints into one line each."""
     try:
         yield
     except MissingConfigException as error:
-        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        missing = str(error.missing_cfg_file)
         if not error.options:
-            raise InputError(f"no config named {error.missing_cfg_file} was found.") from error
-        choices = ", ".join(error.options)
-        raise InputError(f"unknown {group} '{name}'. Choose from: {choices}.") from error
+            raise InputError(f"no config named {missing} was found.") from error
+        # The name may be a path, given where a reader's name belongs.
+        group, name = missing.rsplit("/", 1) if "hydra/" in missing else missing.split("/", 1)
+        raise advice.unknown_choice(group, name, error.options) from error
+    except yaml.YAMLError as error:
+        raise InputError(f"this is not YAML: {' '.join(str(error).split())}") from error
     except (HydraException, OmegaConfBaseException) as error:
-        cause = (str(error) or str(error.__cause__)).splitlines()[0].rstrip(".")
+        text = str(error) or str(error.__cause__)
+        cause = text.replace(":\n", ": ").splitlines()[0].rstrip(".")
         if cause.startswith("Ambiguous value"):
             raise InputError(f"{cause}: add -m for a sweep, or write a list as [a,b].") from error
+        if unknown := re.match(r"Could not override '(.+?)'", cause):
+            raise _unknown_setting(verb, unknown[1], overrides) from error
         raise InputError(f"{cause}. `mitigate {verb} --help` lists the settings.") from error
+
+
+def _unknown_setting(verb: str, key: str, overrides: Sequence[str]) -> InputError:
+    """Compare it with the settings of what the other words select; in a sweep, of all it lists."""
+    choices = _choices(overrides)
+    selecting = [word for word in overrides if word.startswith(SEARCH_PATH)]
+    for word in overrides:
+        group, _, value = word.partition("=")
+        names = [name for name in re.findall(r"[\w-]+", value) if name in choices.get(group, ())]
+        if names and group != key:
+            listed = f"[{','.join(dict.fromkeys(names))}]"
+            selecting.append(f"{group}={listed if group in SELECTIONS else names[0]}")
+    with config_errors(verb, selecting):
+        config = _compose(verb, selecting)
+    offered = {group: names for group, names in choices.items() if group in config}
+    return advice.unknown_setting(verb, key, _keys(config), offered)
+
+
+def _choices(overrides: Sequence[str]) -> dict[str, list[str]]:
+    """The options of each group, with those in `--config-dir`."""
+    folders = [Path(str(files(CONFIG_MODULE)))]
+    for word in overrides:
+        if word.startswith(SEARCH_PATH):
+            places = OmegaConf.from_dotlist([word]).hydra.searchpath
+            folders += [Path(place.removeprefix("file://")) for place in places]
+    found = sorted({(f.parent.name, f.stem) for one in folders for f in one.glob("*/*.yaml")})
+    return {group: [name for own, name in found if own == group] for group, _ in found}
+
+
+def _keys(config: DictConfig) -> list[str]:
+    def under(node: Any, prefix: str) -> Iterator[str]:
+        for key, value in node.items() if isinstance(node, dict) else ():
+            yield f"{prefix}{key}"
+            yield from under(value, f"{prefix}{key}.")
+
+    return list(under(OmegaConf.to_container(config), ""))
 
 
 def _compose(verb: str, overrides: list[str]) -> DictConfig:
     with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         return compose(verb, overrides)
-
-
-def _protect(word: str, sweep: bool) -> str:
-    key, equals, value = word.partition("=")
-    name = key.lstrip("+").rpartition(".")[2]
-    if equals and name in SWITCH_KEYS and not set(value.lower().split(",")) <= SWITCH_VALUES:
-        raise InputError(f"{word} must be true or false.")
-    if key.lstrip("+").startswith("trainer."):
-        # Any of Lightning's flags may be set, listed in our config or not.
-        return f"++{word.lstrip('+')}"
-    if not equals or value == "null":
-        return word
-    if name in TEXT_KEYS:
-        return f"{key}={','.join(map(quote, value.split(',') if sweep else [value]))}"
-    if name not in PATH_KEYS and not name.endswith("_path"):
-        return word
-    if not value:
-        raise InputError(f"{key} is empty: give a path.")
-    if value.startswith("[") and value.endswith("]") and not Path(value).exists():
-        paths = (quote(str(Path(item.strip()).expanduser())) for item in value[1:-1].split(","))
-        return f"{key}=[{','.join(paths)}]"
-    # In a sweep, a comma parts paths only where each of them exists.
-    choices = [Path(item).expanduser() for item in value.split(",")]
-    if not (sweep and name != "out" and all(path.exists() for path in choices)):
-        choices = [Path(value).expanduser()]
-    return f"{key}={','.join(quote(str(path)) for path in choices)}"
-
-
-def quote(text: str) -> str:
-    without_interpolation = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
-    return QuotedString(without_interpolation, Quote.single).with_quotes()
-
-
-def _refuse_repeats(group: str, words: list[str]) -> None:
-    values = [word.partition("=")[2] for word in words if word.startswith(f"{group}=")]
-    if len(values) > 1:
-        raise InputError(f"{group} is given twice. To combine several, write {group}=[a,b].")
-    for listed in re.findall(r"\[([^]]*)]", "".join(values)):
-        names = [name.strip() for name in listed.split(",")]
-        if repeated := {name for name in names if names.count(name) > 1}:
-            raise InputError(f"{group} '{repeated.pop()}' is selected twice.")

@@ -23,7 +23,7 @@ def run(settings: Settings) -> None:
     folder = Path(settings["out"] or DEFAULT_PARENT / default_name(subject, decisive))
     check_folder(folder, "explain", OWN_FILES)
     # A wrong path is answered before the seconds that torch takes to import.
-    benchmarks = build_all(settings["benchmark"])
+    benchmarks = build_all(settings["benchmark"], "benchmark")
 
     from mitigate.explain.layers import find_layer
     from mitigate.explain.run import explain

@@ -20,7 +20,8 @@ def run(settings: Settings) -> None:
     if len(settings["benchmark"]) > 1:
         raise InputError("give one benchmark: its faces serve only to check the file.")
     check_folder(folder, "export", [MODEL_FILE] if settings["out"] else ())
-    faces = next((one.faces for one in build_all(settings["benchmark"]).values()), None)
+    benchmarks = build_all(settings["benchmark"], "benchmark")
+    faces = next((one.faces for one in benchmarks.values()), None)
     # A wrong setting is answered before the seconds that torch takes to import.
     from mitigate.exporting import export_onnx
     from mitigate.models.sources import open_model

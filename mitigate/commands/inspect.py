@@ -29,7 +29,8 @@ def run(settings: Settings) -> None:
     problems: list[str] = []
     faces, inspections = {}, {}
     for name, entry in entries.items():
-        if (data := _read(entry, problems)) is None:
+        place = name if name == TRAINING else f"benchmark.{name}"
+        if (data := _read(entry, place, problems)) is None:
             continue
         if isinstance(data, Benchmark):
             data = _as_audited(data)
@@ -58,12 +59,12 @@ def _as_audited(benchmark: Benchmark) -> Benchmark:
     return replace(benchmark, faces=replace(benchmark.faces, attributes=attributes))
 
 
-def _read(entry: Settings, problems: list[str]) -> Faces | Benchmark | None:
+def _read(entry: Settings, place: str, problems: list[str]) -> Faces | Benchmark | None:
     """A fault in one set does not hide the others, nor do missing landmarks hide its counts."""
     try:
-        return build(entry)
+        return build(entry, place)
     except InputError as error:
         problems.append(str(error))
         if isinstance(error, AlignmentError) and entry.get("aligned", True) is not True:
-            return _read(entry | {"aligned": True}, problems)
+            return _read(entry | {"aligned": True}, place, problems)
         return None

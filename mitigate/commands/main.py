@@ -26,7 +26,9 @@ VERBS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_intermixed_args(arguments)
+    options, unknown = _parser().parse_known_intermixed_args(arguments)
+    if unknown:
+        _parser().error(f"{unknown[0]} is no option. Write settings as key=value, without dashes.")
     if arguments is None:
         _collect_less()
     show_messages()
@@ -76,7 +78,7 @@ def _run(options: argparse.Namespace) -> None:
     if options.verb is None:
         _parser().print_help()
         return
-    from mitigate.commands import config
+    from mitigate.commands import config, own_files, words
 
     overrides = config.prepare_overrides(
         options.verb, options.overrides, options.config_dir, options.multirun
@@ -88,8 +90,11 @@ def _run(options: argparse.Namespace) -> None:
         if options.verb != "train":
             raise InputError("only `train` runs sweeps.")
         out = [word.removeprefix("out=") for word in options.overrides if word.startswith("out=")]
-        parent = Path(out[-1] if out else "runs").expanduser()
+        parent = words.path(out[-1] if out else "runs")
         import_module("mitigate.commands.sweep").run(overrides, parent)
         return
     settings = config.compose_settings(options.verb, overrides)
+    if options.config_dir and settings.get("model"):
+        with config.config_errors(options.verb):
+            own_files.import_strategies(options.config_dir)
     import_module(f"mitigate.commands.{options.verb}").run(settings)

@@ -13,8 +13,9 @@ import hydra
 from omegaconf import DictConfig
 
 from datamodules.errors import InputError
-from mitigate.commands.config import CONFIG_MODULE, config_errors, plain_settings, quote
+from mitigate.commands.config import CONFIG_MODULE, config_errors, plain_settings, refuse_unread
 from mitigate.commands.train import run_in_sweep
+from mitigate.commands.words import quote
 from mitigate.messages import show_messages
 from mitigate.training.preemption import Preempted
 
@@ -45,6 +46,7 @@ def run(overrides: list[str], out: Path) -> None:
         sys.path += [entry for entry in import_path if entry not in sys.path]
         show_messages()
         try:
+            refuse_unread("train", config)
             return run_in_sweep(plain_settings(config), out)
         except Preempted as stop:
             _hand_over_to_submitit(stop.signal_number)
@@ -62,7 +64,7 @@ def run(overrides: list[str], out: Path) -> None:
     with (
         patch.object(sys, "argv", ["mitigate", "--multirun", *ours, *overrides]),
         patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-        config_errors("train"),
+        config_errors("train", overrides),
     ):
         try:
             job()

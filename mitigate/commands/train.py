@@ -47,7 +47,8 @@ def build_job(settings: Settings) -> "Job":
             "tuning on a benchmark would flatter its results."
         )
     # A wrong path is answered before the seconds that torch and Lightning take to import.
-    faces, benchmarks = build(settings["data"]), build_all(settings["benchmark"])
+    faces = build(settings["data"], "data")
+    benchmarks = build_all(settings["benchmark"], "benchmark")
 
     from datamodules.holdout import Holdout
     from mitigate.explain.settings import ExplainSettings
@@ -68,9 +69,9 @@ def build_job(settings: Settings) -> "Job":
         pretrained=backbone.pop("pretrained", False),
         backbone=checked_call(EncoderSpec, backbone),
         weights=settings["weights"] and Path(settings["weights"]),
-        head=build(settings["head"]),
-        strategies=build_all(settings["strategy"]),
-        calibrators=build_all(settings["calibrator"]),
+        head=build(settings["head"], "head"),
+        strategies=build_all(settings["strategy"], "strategy"),
+        calibrators=build_all(settings["calibrator"], "calibrator"),
         recipe=checked_call(Recipe, pick("seed", "batch_size", "optimizer", "augment", "trainer")),
         holdout=checked_call(Holdout, settings["holdout"]),
         audit=AuditSettings(fmr=settings["fmr"]),

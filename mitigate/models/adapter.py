@@ -56,7 +56,7 @@ def rebuild(base: Encoder, spec: AdapterSpec) -> Adapter:
         importlib.import_module(f"mitigate.strategies.{spec.kind}")
     if spec.kind not in _KINDS:
         raise InputError(
-            f"this model has the adapter '{spec.kind}', which is not built in. Import the file "
-            "that defines it, then open the model from Python."
+            f"this model has the adapter '{spec.kind}', which is not built in. Add the "
+            "--config-dir that it was trained with, or in Python import the file that defines it."
         )
     return _KINDS[spec.kind](base, **spec.settings)
