@@ -40,7 +40,7 @@ def read_folder(
     if flat and groups is None and len(people) >= FEWEST_UNGROUPED_PEOPLE:
         log.warning(
             "%s has no group level: its %d folders are taken for the people of one group, so no "
-            "gap can be measured. A manifest can give their groups.",
+            "gap among them can be measured. A manifest can give their groups.",
             listing.root,
             len(people),
         )
