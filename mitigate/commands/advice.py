@@ -70,7 +70,9 @@ def not_selected(key: str, group: str, name: str) -> InputError:
 
 
 def _similar(key: str, known: Collection[str]) -> list[str]:
-    """Those that end alike, within the part that the key names if there is one."""
+    """A slip in the whole key, or else those that end alike, within the part that it names."""
+    if slips := get_close_matches(key, known, 1, 0.9):
+        return slips
     inside = [other for other in known if other.startswith(key.partition(".")[0] + ".")]
     ends = {other: other.rpartition(".")[2] for other in (inside if "." in key else ()) or known}
     end = key.rpartition(".")[2]

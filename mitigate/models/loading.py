@@ -60,8 +60,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             stored = torch.load(file, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, SafetensorError) as error:
         raise InputError(
-            f"{file} is damaged, or holds more than tensors and plain data. Export a whole "
-            "pickled model or TorchScript to ONNX: loading it could run code."
+            f"{file} is damaged, or holds more than tensors and plain data. If it is a whole "
+            "pickled model or TorchScript, export it to ONNX."
         ) from error
     if not isinstance(stored, dict):
         raise InputError(f"{file} holds no named weights.")

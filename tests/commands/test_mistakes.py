@@ -53,6 +53,7 @@ def settings(verb, *words, folder=None):
         ("inspect benchmark=rfw benchmark.root=x", "Did you mean benchmark.rfw.root?"),
         ("audit model=x data=folder strategy=cifp", "no setting"),
         ("audit model=x data=folder data.root=x", "Did you mean benchmark?"),
+        ("audit score=x.csv", "Did you mean scores?"),
         ("compare study", "as in `mitigate compare runs=DIR`"),
     ],
 )
