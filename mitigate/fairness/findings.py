@@ -130,12 +130,14 @@ def _strongest(attribute: AttributeAudit) -> _Located | None:
     return max(located, key=_evidence, default=None)
 
 
-def _evidence(located: _Located | None) -> float:
-    """Where the headline's interval starts; below zero without one."""
+def _evidence(located: _Located | None) -> tuple[float, float]:
+    """Where the headline's interval starts, if above 1. Of gaps that are not shown, the widest."""
     if located is None:
-        return -2
-    headline = located.gap["headline"]
-    return (headline["ratio_interval"] or [0])[0] or 0 if headline else -1
+        return -2, 0
+    if (headline := located.gap["headline"]) is None:
+        return -1, 0
+    low, _ = headline["ratio_interval"] or (0, None)
+    return max(low or 0, 1), _width(headline)[0]
 
 
 def _size(group: Group) -> int:
@@ -169,4 +171,8 @@ def _contrast(comparison: Comparison, kind: Kind, named: bool) -> str:
 
 
 def _factor(ratio: float) -> str:
-    return f"{ratio:,.{2 if ratio < 1.2 else 1 if ratio < 20 else 0}f}"
+    decimals = 2 if ratio < 1.2 else 1 if ratio < 20 else 0
+    # An interval that excludes 1 must not read as if it ended there.
+    while ratio != 1 and round(ratio, decimals) == 1 and decimals < 6:
+        decimals += 1
+    return f"{ratio:,.{decimals}f}"
