@@ -17,10 +17,6 @@ from mitigate.report.page import image, render, write_page
 TITLE = "Fairness audit"
 
 
-def audit_finding(audit: Audit) -> str:
-    return audit_text.finding(audit)
-
-
 def audit_section(audit: Audit, heading: str) -> Markup:
     return render(
         "audit.html",
@@ -51,7 +47,7 @@ def write_audits(audits: Mapping[str, Audit], headings: Mapping[str, str], folde
     # An earlier, single audit's figures must not lie beside this report.
     (folder / "audit.json").unlink(missing_ok=True)
     sections = [write_audit(audits[name], folder / name, headings[name]) for name in audits]
-    findings = {headings[name]: audit_finding(audits[name]) for name in audits}
+    findings = {headings[name]: audit_text.finding(audits[name]) for name in audits}
     overview = render("audit_overview.html", findings=findings)
     write_page(folder / "report.html", TITLE, [overview, *sections])
 

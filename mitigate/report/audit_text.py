@@ -71,6 +71,12 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:,.{max(digits - 1 - magnitude, 0)}f}"
 
 
+def signed(change: float) -> str:
+    # Rounding drops what is left of float arithmetic on equal figures.
+    size = round(abs(change), 12)
+    return ("−" if change < 0 else "+") * bool(size) + number(size, 2)
+
+
 def precise(value: float) -> str:
     """For figures that crowd below 1, such as FDR and AUC."""
     return number(value, 4)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mitigate.calibration.results import RAW, Attribute, Figure, Point, Study
 from mitigate.comparison.measures import Measure
-from mitigate.report.audit_text import UNDEFINED, Cell, Table, count, number, precise, span
+from mitigate.report.audit_text import UNDEFINED, Cell, Table, count, number, precise, signed, span
 
 RAW_LABEL = "raw scores"
 # Key: title, and the factor by which it is shown.
@@ -153,14 +153,11 @@ def _cells(figure: Figure, key: str, scale: int) -> tuple[Cell, Cell]:
         return value, Cell(UNDEFINED, reason=figure.reason)
     ratio = Measure(key).is_ratio
 
-    def signed(change: float) -> str:
-        size = round(abs(scale * change), 12)
-        return (
-            number(change) if ratio else ("−" if change < 0 else "+") * bool(size) + number(size, 2)
-        )
+    def written(change: float) -> str:
+        return number(change) if ratio else signed(scale * change)
 
-    text = "×" * ratio + signed(figure.change) + (f" {figure.shown}" if figure.shown else "")
-    bounds = span(figure.change_interval, signed)
+    text = "×" * ratio + written(figure.change) + (f" {figure.shown}" if figure.shown else "")
+    bounds = span(figure.change_interval, written)
     return value, Cell(text, bounds, reason=figure.reason, strong=bool(figure.shown))
 
 

@@ -7,7 +7,7 @@ from mitigate.comparison.measures import MEAN_ACCURACY, TITLES, Measure
 from mitigate.comparison.noise import Change
 from mitigate.comparison.results import Row, Section
 from mitigate.fairness.resampling import MIN_PEOPLE
-from mitigate.report.audit_text import UNDEFINED, Cell, Format, Table, number, precise, span
+from mitigate.report.audit_text import UNDEFINED, Cell, Table, number, precise, signed, span
 
 SHORT_TITLES = {
     "accuracy_mean": "accuracy",
@@ -105,11 +105,11 @@ def methods_table(section: Section) -> Table:
 
 
 def findings(section: Section) -> list[str]:
+    if len(section.rows) == 1:
+        return [f"{section.rows[0].label} is the only method, so there is nothing to test."]
     if section.baseline is None:
         return ["No single method is the baseline, so none is tested: name one with baseline=."]
     others = section.rows[1:]
-    if not others:
-        return [f"{section.baseline.label} is the only method, so there is nothing to test."]
     lines = [line for row in others if (line := _finding(row, section))]
     what = f"accuracy or {name(section.disparity)}"
     shown = any(_shown(row, [MEAN_ACCURACY, section.disparity]) for row in others)
@@ -220,14 +220,7 @@ def _change(row: Row, measure: Measure) -> Cell:
 
 
 def _written(change: Change, measure: Measure) -> tuple[str, str]:
-    show = number if measure.is_ratio else _signed(scale(measure))
-    return "×" * measure.is_ratio + show(change.value), span(change.interval, show)
-
-
-def _signed(factor: int) -> Format:
     def show(value: float) -> str:
-        # Rounding drops what is left of float arithmetic on equal figures.
-        size = round(abs(factor * value), 12)
-        return ("−" if value < 0 else "+") * bool(size) + number(size, 2)
+        return number(value) if measure.is_ratio else signed(scale(measure) * value)
 
-    return show
+    return "×" * measure.is_ratio + show(change.value), span(change.interval, show)

@@ -1,5 +1,6 @@
 """One self-contained HTML page, in which users' text stays text."""
 
+import re
 from base64 import b64encode
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -31,5 +32,10 @@ def image(content: bytes, alt: str, media_type: str = "image/png") -> Markup:
 
 
 def write_page(path: Path, title: str, sections: Sequence[Markup]) -> None:
-    page = render("base.html", title=title, sections=sections, version=version("mitigate"))
+    # Users' text is escaped, so these tags are our own.
+    headings = [re.search("<h2>(.*?)</h2>", section, re.DOTALL) for section in sections]
+    contents = [found and Markup(found[1]).striptags() for found in headings]
+    page = render(
+        "base.html", title=title, sections=sections, contents=contents, version=version("mitigate")
+    )
     write_text(path, page)

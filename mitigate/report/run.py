@@ -7,11 +7,11 @@ from itertools import pairwise
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from mitigate.explain.explanation import Explanation
 from mitigate.fairness.schema import Audit
-from mitigate.report.audit import audit_finding
+from mitigate.report import audit_text
 from mitigate.report.audit_terminal import print_audit
 from mitigate.report.damv import damv_section
 from mitigate.report.figures import INK, MUTED, GroupStyle, group_styles, new_figure, png_bytes
@@ -61,7 +61,9 @@ def write_run_report(
     sections = [
         render(
             "run.html",
-            findings={audit_heading(*key): audit_finding(audit) for key, audit in audits.items()},
+            findings={
+                audit_heading(*key): audit_text.finding(audit) for key, audit in audits.items()
+            },
             notes=notes,
             strategies=list(identity["strategy"]),
             backbone=identity["backbone"]["name"],
@@ -94,6 +96,7 @@ def training_figure(history: list[Row]) -> Figure:
         _column(history, "epoch"), _column(history, f"{VAL}/probe_chance"), "--", color=MUTED
     )
     probe.set_ylim(0, 1.02)
+    probe.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 
@@ -111,6 +114,7 @@ def fairness_figure(history: list[Row], name: str) -> Figure:
     }
     for panel, (key, title) in zip(axes[0], panels.items(), strict=True):
         _draw_lines(panel, history, _by_group(history, f"{name}/{key}/"), title, styles)
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
     axes[0, 0].legend(frameon=False)
     pairs = (
         (

@@ -68,5 +68,9 @@ def _census(faces: Faces) -> str:
     parts = []
     for code, name in enumerate(faces.group.names):
         people = faces.identity.codes[faces.group.codes == code]
-        parts.append(f"{name} {len(np.unique(people)):,} people ({len(people):,} images)")
+        count = len(np.unique(people))
+        parts.append(
+            f"{name} {count:,} {'person' if count == 1 else 'people'} "
+            f"({len(people):,} image{'s' * (len(people) != 1)})"
+        )
     return ", ".join(parts)

@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from difflib import get_close_matches
 from typing import Any
 
 import torch
@@ -57,11 +58,15 @@ NEEDLESS_ADVICE = (
 
 def resolve_flags(given: Mapping[str, Any]) -> dict[str, Any]:
     """Check a user's flags, and settle the device and the precision."""
+    known = inspect.signature(Trainer).parameters
     for flag in given:
         if flag in REFUSED:
             raise InputError(f"trainer.{flag} is not supported: {REFUSED[flag]}.")
-        if flag not in inspect.signature(Trainer).parameters:
-            raise InputError(f"trainer.{flag} is not a flag of Lightning's Trainer.")
+        if flag not in known:
+            guesses = (f" Did you mean trainer.{one}?" for one in get_close_matches(flag, known, 1))
+            raise InputError(
+                f"trainer.{flag} is not a flag of Lightning's Trainer.{''.join(guesses)}"
+            )
     flags: dict[str, Any] = DEFAULTS | dict(given)
     if not isinstance(flags["max_epochs"], int) or flags["max_epochs"] < 0:
         raise InputError("trainer.max_epochs must be a whole number, 0 or more.")

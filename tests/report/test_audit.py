@@ -16,10 +16,10 @@ from mitigate.fairness import accuracy, distribution, outcome
 from mitigate.fairness.audit import audit_scores
 from mitigate.fairness.comparisons import ScoredPairs
 from mitigate.fairness.settings import AuditSettings
-from mitigate.report.audit import audit_finding, audit_section, write_audit
+from mitigate.report.audit import audit_section, write_audit
 from mitigate.report.audit_figures import AttributeFigures
 from mitigate.report.audit_terminal import print_audit
-from mitigate.report.audit_text import number
+from mitigate.report.audit_text import finding, number
 
 AWKWARD = ("<script>a</script>", r"$\nonsense{$", "[/bold]\x1b[2J", "_东亚")
 
@@ -115,7 +115,7 @@ def test_one_group_without_errors_or_intervals_is_reported(settings):
 
 
 def test_synthetic_data_is_labelled(awkward):
-    assert "ynthetic" not in audit_finding(awkward)
+    assert "ynthetic" not in finding(awkward)
     assert "Synthetic data" in printed(awkward | {"synthetic": True})
 
 
