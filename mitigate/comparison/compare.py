@@ -133,6 +133,7 @@ def _section(
         rows.append(
             Row(
                 label=method.label,
+                calibrated=method.calibrator not in ("", TRUE_GROUPS),
                 runs={seed: run.folder.path for seed, run in runs.items()},
                 paired_seeds=paired_seeds(entrant, entrants[0]) if compared else [],
                 training_seconds=fmean(run.outcome["training_seconds"] for run in runs.values()),

@@ -26,6 +26,7 @@ class Row:
     """
 
     label: str
+    calibrated: bool
     runs: dict[int, Path]
     paired_seeds: list[int]
     training_seconds: float
