@@ -22,14 +22,7 @@ PATH_KEYS = {
 }
 TEXT_KEYS = {"attribute", "baseline", "group", "reference", "reference_group"}
 # No typed field checks these. Hydra reads `no` and `off` as text, which would count as true.
-SWITCH_KEYS = {
-    "check_model",
-    "detect_anomaly",
-    "enable_progress_bar",
-    "numbered_per_group",
-    "pretrained",
-    "sync_batchnorm",
-}
+SWITCH_KEYS = {"check_model", "numbered_per_group", "pretrained"}
 SWITCH_VALUES = {"true", "false", "null", "0", "1"}
 
 

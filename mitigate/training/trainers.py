@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from lightning_fabric.utilities.exceptions import MisconfigurationException
@@ -59,7 +59,7 @@ NEEDLESS_ADVICE = (
 def resolve_flags(given: Mapping[str, Any]) -> dict[str, Any]:
     """Check a user's flags, and settle the device and the precision."""
     known = inspect.signature(Trainer).parameters
-    for flag in given:
+    for flag, value in given.items():
         if flag in REFUSED:
             raise InputError(f"trainer.{flag} is not supported: {REFUSED[flag]}.")
         if flag not in known:
@@ -67,6 +67,10 @@ def resolve_flags(given: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(
                 f"trainer.{flag} is not a flag of Lightning's Trainer.{''.join(guesses)}"
             )
+        kind = known[flag].annotation
+        # Hydra reads `no` and `off` as text, which Lightning would take for true.
+        if bool in (kind, *get_args(kind)) and isinstance(value, str) and value != "warn":
+            raise InputError(f"trainer.{flag}={value} must be true or false.")
     flags: dict[str, Any] = DEFAULTS | dict(given)
     if not isinstance(flags["max_epochs"], int) or flags["max_epochs"] < 0:
         raise InputError("trainer.max_epochs must be a whole number, 0 or more.")

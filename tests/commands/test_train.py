@@ -110,6 +110,7 @@ def break_an_image(root):
         (None, ["optimizer.learning_rate=fast"], "learning_rate='fast'"),
         (None, ["data.numbered_per_group=no"], "must be true or false"),
         (None, ["+backbone.pretrained=off"], "must be true or false"),
+        (None, ["trainer.deterministic=no"], "must be true or false"),
         (None, ["trainer.max_epoch=3"], "Did you mean trainer.max_epochs?"),
         (None, ["seed=0,1"], "add -m for a sweep"),
         (None, ["trainer.limit_train_batches=0"], "nothing to train"),
