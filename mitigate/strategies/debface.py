@@ -5,13 +5,13 @@ descends the classifiers' losses, the discriminator's among them, as well as the
 """
 
 import torch
-from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mitigate.distributed import gather
 from mitigate.models.stages import blank_features
-from mitigate.strategies.base import Needs, Setup, Stage, Step, Strategy
+from mitigate.strategies.base import Needs, Setup, Step
+from mitigate.strategies.graded import Graded
 from mitigate.strategies.group_classifiers import confusion, group_loss, with_fixed_weights
 
 
@@ -36,12 +36,10 @@ class Discriminator(nn.Module):
         return self.verdict(parts + self.block(parts))
 
 
-class DebFace(Strategy):
+class DebFace(Graded):
     """The identity part is the encoder's embedding. The group part is dropped after training."""
 
     needs = Needs(groups=True)
-
-    strength: NonNegativeFloat = 1.0
 
     def build(self, setup: Setup) -> None:
         size = setup.encoder.spec.embedding_size
@@ -49,9 +47,6 @@ class DebFace(Strategy):
         self.group_norm = batch_norm(size)
         self.classifier = nn.Linear(size, len(setup.group_sizes))
         self.discriminator = Discriminator(2 * size)
-
-    def acts_in(self, stage: Stage) -> bool:
-        return self.strength > 0 and super().acts_in(stage)
 
     def loss_terms(self, step: Step) -> dict[str, Tensor]:
         features = step.features.flatten(1).to(step.unit.dtype)

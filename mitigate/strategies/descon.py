@@ -6,29 +6,26 @@ Follows equations 2 to 4 of the paper.
 from typing import Literal
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from mitigate.strategies.base import Needs, Setup, Stage, Step, Strategy
+from mitigate.strategies.base import Needs, Setup, Step
 from mitigate.strategies.contrast import BatchPairs, batch_pairs, contrastive_losses
+from mitigate.strategies.graded import Graded
 from mitigate.strategies.reweight import equalising_weights
 
 
-class Descon(Strategy):
+class Descon(Graded):
     """`negatives` are all strangers, those of the face's group, or the `hardest` of those."""
 
     needs = Needs(groups=True, mates=True)
 
-    strength: NonNegativeFloat = 1.0
     negatives: Literal["all", "group", "hard"] = "hard"
     hardest: PositiveInt = 10
     reweight: bool = True
 
     def build(self, setup: Setup) -> None:
         self.group_weights = nn.Buffer(equalising_weights(setup.group_sizes, float(self.reweight)))
-
-    def acts_in(self, stage: Stage) -> bool:
-        return self.strength > 0 and super().acts_in(stage)
 
     def weights(self, step: Step) -> Tensor:
         return self.group_weights[step.batch.group]

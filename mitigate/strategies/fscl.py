@@ -4,22 +4,19 @@ Follows the loss in sungho-CoolG/FSCL, with people as its classes. A face's posi
 mates in a P×K batch, not a second view of it, and the term is added to the head's loss.
 """
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import PositiveFloat
 from torch import Tensor
 
-from mitigate.strategies.base import Needs, Stage, Step, Strategy
+from mitigate.strategies.base import Needs, Step
 from mitigate.strategies.contrast import BatchPairs, batch_pairs, contrastive_losses
+from mitigate.strategies.graded import Graded
 
 
-class Fscl(Strategy):
+class Fscl(Graded):
     needs = Needs(groups=True, mates=True)
 
-    strength: NonNegativeFloat = 1.0
     temperature: PositiveFloat = 0.1
     plus: bool = True
-
-    def acts_in(self, stage: Stage) -> bool:
-        return self.strength > 0 and super().acts_in(stage)
 
     def loss_terms(self, step: Step) -> dict[str, Tensor]:
         pairs = batch_pairs(step)

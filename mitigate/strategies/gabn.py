@@ -12,18 +12,18 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mitigate.strategies.base import Needs, Setup, Stage, Step, Strategy
+from mitigate.strategies.base import Needs, Setup, Step
+from mitigate.strategies.graded import Graded
 from mitigate.strategies.group_classifiers import confusion, group_loss, with_fixed_weights
 
 DISCRIMINATOR_WIDTHS = (1, 16, 32, 64)
 
 
-class Gabn(Strategy):
+class Gabn(Graded):
     """`patch_size` is the side of an erased square, as a share of the image's."""
 
     needs = Needs(groups=True, second_derivative=True, image_gradient=True)
 
-    strength: NonNegativeFloat = 1.0
     confusion_weight: NonNegativeFloat = 0.1
     erased_weight: NonNegativeFloat = 1.0
     patches: Annotated[int, Field(ge=1, le=64)] = 6
@@ -35,9 +35,6 @@ class Gabn(Strategy):
             # timm's fused attention has no second derivative.
             if hasattr(layer, "fused_attn"):
                 layer.fused_attn = False  # type: ignore[assignment]
-
-    def acts_in(self, stage: Stage) -> bool:
-        return self.strength > 0 and super().acts_in(stage)
 
     def weights(self, step: Step) -> float:
         """Whole and erased faces share the loss. Adding them would double SGD's steps."""

@@ -17,7 +17,8 @@ from mitigate.models.adapter import Adapter
 from mitigate.models.encoder import Encoder, EncoderSpec, Side
 from mitigate.models.loading import build_encoder
 from mitigate.models.stages import Carrier, convolutional_stages
-from mitigate.strategies.base import MAIN_STAGE, Epoch, Needs, Setup, Stage, Step, Strategy
+from mitigate.strategies.base import MAIN_STAGE, Epoch, Needs, Setup, Stage, Step
+from mitigate.strategies.graded import Graded
 from mitigate.strategies.group_classifiers import group_loss
 from mitigate.strategies.group_layers import GroupConvolution, GroupGate, KernelMasks
 
@@ -65,7 +66,7 @@ class GroupAdaptive(Adapter):
             return self.base.guided_trunk(self.input_gate(images), side)
 
 
-class Gac(Strategy):
+class Gac(Graded):
     """`strength` weights the de-bias loss; at 0 the whole method is off. The authors' 0.1 keeps a
     small network with batches of 64 from learning.
 
@@ -94,9 +95,6 @@ class Gac(Strategy):
         self.groups = len(setup.group_sizes)
         # A plain list, so that these stay the encoder's own.
         self.masks = GroupAdaptive.within(setup.encoder).masks() if self.strength else []
-
-    def acts_in(self, stage: Stage) -> bool:
-        return self.strength > 0 and super().acts_in(stage)
 
     def frozen(self, stage: Stage, setup: Setup) -> list[nn.Module]:
         if not self.strength:

@@ -6,7 +6,7 @@ part of either that the other explains, and subtracts it. The sizes of all new l
 
 import math
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,7 +14,8 @@ from mitigate.models.adapter import Adapter
 from mitigate.models.encoder import Encoder, Side
 from mitigate.models.small_cnn import layer
 from mitigate.models.stages import Carrier, StageEnd, convolutional_stages
-from mitigate.strategies.base import Needs, Setup, Stage, Step, Strategy
+from mitigate.strategies.base import Needs, Setup, Stage, Step
+from mitigate.strategies.graded import Graded
 from mitigate.strategies.group_classifiers import group_loss
 
 STAGES = 4
@@ -94,21 +95,17 @@ class CrossTransformer(Adapter):
         return features
 
 
-class Pct(Strategy):
+class Pct(Graded):
     """`strength` weights the group branch's loss; at 0 there is no such branch."""
 
     needs = Needs(groups=True, main_stage=True)
 
-    strength: NonNegativeFloat = 1.0
     width: PositiveInt = 16
 
     def adapt(self, setup: Setup) -> Encoder:
         if not self.strength:
             return setup.encoder
         return CrossTransformer(setup.encoder, len(setup.group_sizes), self.width)
-
-    def acts_in(self, stage: Stage) -> bool:
-        return self.strength > 0 and super().acts_in(stage)
 
     def frozen(self, stage: Stage, setup: Setup) -> list[nn.Module]:
         if not self.strength or self.acts_in(stage):

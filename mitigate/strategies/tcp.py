@@ -8,12 +8,13 @@ import math
 from typing import Annotated
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mitigate.distributed import gather
-from mitigate.strategies.base import Epoch, Setup, Stage, Step, Strategy
+from mitigate.strategies.base import Epoch, Setup, Step
+from mitigate.strategies.graded import Graded
 
 HIDDEN_SIZE = 128
 NOBODY = -1
@@ -24,10 +25,9 @@ LOWEST_THRESHOLD = 0.05
 LONGEST_QUEUE = 0.25
 
 
-class Tcp(Strategy):
+class Tcp(Graded):
     """The rate is `lowest_fmr`, or the lowest that a batch against the queue can resolve."""
 
-    strength: NonNegativeFloat = 1.0
     domains: Annotated[int, Field(ge=2)] = 8
     lowest_fmr: Annotated[float, Field(gt=0, le=0.1)] = 1e-4
     queue_size: PositiveInt = 4096
@@ -46,9 +46,6 @@ class Tcp(Strategy):
         self.fmr = min(max(self.lowest_fmr, FALSE_MATCHES_PER_DOMAIN / pairs_per_domain), 0.5)
         if self.strength:
             setup.notes.append(f"TCP compares thresholds at a false match rate of {self.fmr:.2g}.")
-
-    def acts_in(self, stage: Stage) -> bool:
-        return self.strength > 0 and super().acts_in(stage)
 
     def start_epoch(self, epoch: Epoch) -> None:
         self.faces_seen.zero_()
