@@ -29,8 +29,15 @@ SEARCH_PATH = "hydra.searchpath="
 # Groups from which several options can be selected. Each file keeps its settings under its name.
 SELECTIONS = ("strategy", "benchmark", "calibrator")
 
-# `${pick:${trial}, 1, 0.3}` lets one swept number step each method through its own values.
-OmegaConf.register_new_resolver("pick", lambda index, *values: values[index], replace=True)
+
+def _pick(index: Any, *values: Any) -> Any:
+    """`${pick:${trial}, 1, 0.3}` lets one swept number step each method through its own values."""
+    if type(index) is not int or not 0 <= index < len(values):
+        raise InputError(f"pick numbers {list(values)} from 0, and has no value number {index}.")
+    return values[index]
+
+
+OmegaConf.register_new_resolver("pick", _pick, replace=True)
 
 
 def prepare_overrides(
@@ -50,6 +57,9 @@ def prepare_overrides(
         # A user's strategy file can then lie beside its config.
         sys.path.append(str(config_dir.resolve()))
         overrides.append(f"{SEARCH_PATH}[{quote(f'file://{config_dir.resolve()}')}]")
+    if sweep and "sweep" in given:
+        with config_errors(verb):
+            given = _swept_in_file(given["sweep"], overrides) | given
     for group in SELECTIONS:
         refuse_repeats(group, words)
         selected = re.findall(r"[\w-]+", given.get(group, ""))
@@ -66,7 +76,7 @@ def prepare_overrides(
 def compose_settings(verb: str, overrides: list[str]) -> Settings:
     with config_errors(verb, overrides):
         config = _compose(verb, overrides)
-        refuse_unread(verb, config)
+        refuse_unread(verb, config, overrides)
         settings = plain_settings(config)
     for word in overrides:
         group, name, *_ = [*word.lstrip("+").partition("=")[0].split("."), ""]
@@ -75,15 +85,18 @@ def compose_settings(verb: str, overrides: list[str]) -> Settings:
     return settings
 
 
-def refuse_unread(verb: str, config: DictConfig) -> None:
+def refuse_unread(verb: str, config: DictConfig, overrides: Sequence[str]) -> None:
     """`+key=value` and a user's experiment can add any key, which the job would run without."""
     if isinstance(config.get("experiment"), DictConfig):
         raise InputError("start your experiment's file with the line `# @package _global_`.")
     root = yaml.safe_load((files(CONFIG_MODULE) / f"{verb}.yaml").read_text("utf-8"))
     groups = [key for one in root.get("defaults", ()) if one != "_self_" for key in one]
-    text = OmegaConf.to_yaml(config)
+    # A variable remains one where the command line has replaced its only use.
+    own = (file for folder in _folders(overrides)[1:] for file in folder.glob("*/*.yaml"))
+    text = "".join([OmegaConf.to_yaml(config), *(f.read_text("utf-8", "replace") for f in own)])
+    variables = re.findall(r"\$\{(?:oc\.select:)?[ .]*([\w-]+)", text)
     for key in map(str, config):
-        if key not in (*root, *groups) and not re.search(rf"\$\{{{re.escape(key)}\b", text):
+        if key not in (*root, *groups, *variables):
             known = [other for other in _keys(config) if other.partition(".")[0] != key]
             raise advice.unknown_setting(verb, key, known, {})
 
@@ -188,6 +201,7 @@ def config_errors(verb: str, overrides: Sequence[str] = ()) -> Iterator[None]:
             raise InputError(f"{cause}: add -m for a sweep, or write a list as [a,b].") from error
         if unknown := re.match(r"Could not override '(.+?)'", cause):
             raise _unknown_setting(verb, unknown[1], overrides) from error
+        cause = cause.removeprefix("InputError raised while resolving interpolation: ")
         raise InputError(f"{cause}. `mitigate {verb} --help` lists the settings.") from error
 
 
@@ -207,14 +221,29 @@ def _unknown_setting(verb: str, key: str, overrides: Sequence[str]) -> InputErro
     return advice.unknown_setting(verb, key, _keys(config), offered)
 
 
-def _choices(overrides: Sequence[str]) -> dict[str, list[str]]:
-    """The options of each group, with those in `--config-dir`."""
+def _folders(overrides: Sequence[str]) -> list[Path]:
+    """Our configs, then those of `--config-dir`."""
     folders = [Path(str(files(CONFIG_MODULE)))]
     for word in overrides:
         if word.startswith(SEARCH_PATH):
             places = OmegaConf.from_dotlist([word]).hydra.searchpath
             folders += [Path(place.removeprefix("file://")) for place in places]
-    found = sorted({(f.parent.name, f.stem) for one in folders for f in one.glob("*/*.yaml")})
+    return folders
+
+
+def _swept_in_file(name: str, overrides: Sequence[str]) -> dict[str, str]:
+    """What `sweep=NAME` adds to the command line."""
+    for folder in _folders(overrides):
+        if (file := folder / "sweep" / f"{name}.yaml").is_file():
+            params = OmegaConf.select(OmegaConf.load(file), "hydra.sweeper.params") or {}
+            return {key: str(params[key]) for key in SELECTIONS if key in params}
+    return {}
+
+
+def _choices(overrides: Sequence[str]) -> dict[str, list[str]]:
+    """The options of each group."""
+    options = (file for folder in _folders(overrides) for file in folder.glob("*/*.yaml"))
+    found = sorted({(file.parent.name, file.stem) for file in options})
     return {group: [name for own, name in found if own == group] for group, _ in found}
 
 

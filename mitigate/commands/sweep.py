@@ -46,8 +46,10 @@ def run(overrides: list[str], out: Path) -> None:
         sys.path += [entry for entry in import_path if entry not in sys.path]
         show_messages()
         try:
-            refuse_unread("train", config)
-            return run_in_sweep(plain_settings(config), out)
+            with config_errors("train", overrides):
+                refuse_unread("train", config, overrides)
+                settings = plain_settings(config)
+            return run_in_sweep(settings, out)
         except Preempted as stop:
             _hand_over_to_submitit(stop.signal_number)
             raise

@@ -29,7 +29,9 @@ SWITCH_VALUES = {"true", "false", "null", "0", "1"}
 def protect(word: str, sweep: bool) -> str:
     key, equals, value = word.partition("=")
     name = key.lstrip("+").rpartition(".")[2]
-    if equals and name in SWITCH_KEYS and not set(value.lower().split(",")) <= SWITCH_VALUES:
+    # A user's strategy may have a field of that name, and checks its own type.
+    switch = name in SWITCH_KEYS and not key.lstrip("+").startswith(("strategy.", "calibrator."))
+    if equals and switch and not set(value.lower().split(",")) <= SWITCH_VALUES:
         raise InputError(f"{word} must be true or false.")
     if key.lstrip("+").startswith("trainer."):
         # Any of Lightning's flags may be set, listed in our config or not.

@@ -54,6 +54,8 @@ def settings(verb, *words, folder=None):
         ("audit model=x data=folder strategy=cifp", "no setting"),
         ("audit model=x data=folder data.root=x", "Did you mean benchmark?"),
         ("audit score=x.csv", "Did you mean scores?"),
+        ("train sweep=tuning trial=2", "train: pick numbers [1, 0.3] from 0, and has no value"),
+        ("train sweep=tuning trial=-1", "has no value number -1"),
         ("compare study", "as in `mitigate compare runs=DIR`"),
     ],
 )
@@ -130,11 +132,35 @@ def test_no_line_of_an_experiment_is_passed_over(answer, text, advice):
     assert advice in answer("train --config-dir mine experiment=own")
 
 
-def test_an_experiment_may_have_variables():
-    text = "defaults: [override /strategy: cifp]\nsize: 8\nbatch_size: ${size}"
+@pytest.mark.parametrize("use", ["${size}", "${.size}", "${oc.select:size,4}"])
+def test_an_experiment_may_have_variables(use):
+    text = f"defaults: [override /strategy: cifp]\nsize: 8\nbatch_size: {use}"
     write_text(Path("mine/experiment/own.yaml"), GLOBAL + text)
     chosen = settings("train", "experiment=own", folder=Path("mine"))
     assert (chosen["batch_size"], list(chosen["strategy"])) == (8, ["cifp"])
+    replaced = settings("train", "experiment=own", "batch_size=4", folder=Path("mine"))
+    assert replaced["batch_size"] == 4
+
+
+def test_an_own_field_may_be_named_like_a_switch():
+    write_text(Path("mine/strategy/own.yaml"), "own: {_target_: my_file.Mine, pretrained: a}")
+    chosen = settings("train", "strategy=own", "strategy.own.pretrained=b", folder=Path("mine"))
+    assert chosen["strategy"]["own"]["pretrained"] == "b"
+
+
+def test_strategies_that_a_sweeps_file_lists_are_tuned_and_checked(monkeypatch, answer, capsys):
+    jobs = []
+    monkeypatch.setattr("mitigate.commands.sweep.run_in_sweep", lambda job, _: jobs.append(job))
+    listed = GLOBAL + "hydra: {sweeper: {params: {strategy: 'none, pct, %s'}}}"
+    write_text(Path("mine/sweep/own.yaml"), listed % "cifp")
+    command = "train -m --config-dir mine sweep=own strategy.pct.strength=2"
+    assert main(command.split()) == 0
+    assert [list(job["strategy"]) for job in jobs] == [[], ["pct"], ["cifp"]]
+    assert jobs[1]["strategy"]["pct"]["strength"] == 2
+    capsys.readouterr()
+    write_text(Path("mine/sweep/own.yaml"), listed % "own")
+    write_text(Path("mine/strategy/own.yaml"), "own: {strength: 1}")
+    assert "must hold its name" in answer(command)
 
 
 def test_config_dir_brings_a_models_own_adapter(no_final_audit, answer, capsys):
