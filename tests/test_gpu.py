@@ -63,8 +63,15 @@ def test_each_fast_path_ends_near_the_loss_of_float32(name, tmp_path):
         assert last_loss(train(one, tmp_path / way)) == pytest.approx(expected, rel=0.25), way
 
 
+@pytest.fixture
+def determinism_undone():
+    """Lightning switches it on for the whole process, and so for every later test."""
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
 @pytest.mark.parametrize("name", ["cifp", "adversarial", "tcp"])
-def test_a_deterministic_run_resumes_exactly(name, tmp_path, monkeypatch):
+def test_a_deterministic_run_resumes_exactly(name, tmp_path, monkeypatch, determinism_undone):
     described = job(name, deterministic=True)
     with monkeypatch.context() as patch:
         tiny.interrupt_at(patch, 0, 1, 3)

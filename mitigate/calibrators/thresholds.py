@@ -56,7 +56,9 @@ class GroupThresholds(ScoreCalibrator):
         values, place = score.unique(return_inverse=True)
         # Where we drew the pairs, both kinds count alike, as in a published pair list.
         miss = (len(score) - mated) / mated if pairs.drawn else 1
-        cost = place.bincount(torch.where(genuine, miss, -1.0).double())
+        # A GPU refuses a weighted `bincount` in a run with trainer.deterministic.
+        each = torch.where(genuine, miss, -1.0).to(values)
+        cost = torch.zeros_like(values).index_add_(0, place, each)
         # Errors at each threshold, less a constant. Ties go to the higher one.
         return values.flip(0)[(cost.cumsum(0) - cost).flip(0).argmin()]
 
