@@ -104,6 +104,7 @@ class Epoch:
     """`number` counts from 0 in each stage. `embed` gives unit vectors, the same on every rank.
 
     `apply` gives any network's outputs for the unmirrored faces, likewise in eval mode.
+    `ends_stage` tells `end_epoch` that no other follows, also where `trainer.max_steps` is why.
     """
 
     number: int
@@ -114,6 +115,7 @@ class Epoch:
     head: Head
     embed: Callable[[Faces], Tensor]
     apply: Callable[[nn.Module, Faces], Tensor]
+    ends_stage: bool = False
 
     @property
     def model(self) -> nn.Module:

@@ -14,9 +14,10 @@ from datamodules.holdout import FEWEST_PEOPLE, some_rows_of
 from mitigate.distributed import copy_from_first_rank, gather
 from mitigate.models.adapter import Adapter
 from mitigate.models.encoder import Encoder
-from mitigate.strategies.base import Epoch, Needs, Setup, Step, Strategy
+from mitigate.strategies.base import Epoch, Needs, Setup, Stage, Step, Strategy
 from mitigate.strategies.centring import even_centre
 from mitigate.strategies.last_layer import check_one_embedding
+from mitigate.strategies.plan import main_index
 
 # The centre is fitted on all pairs of at most so many.
 PEOPLE_PER_GROUP, FACES_PER_PERSON = 1000, 4
@@ -62,6 +63,11 @@ class Recommended(Strategy):
             check_one_embedding(Recentred.kind, setup.encoder)
             self.samples = self._sample_groups(setup)
 
+    def plan(self, stages: list[Stage], setup: Setup) -> list[Stage]:
+        # A centre from before the main stage would only shift what other methods measure.
+        self.recentred = {stage.name for stage in stages[main_index(stages) :]}
+        return stages
+
     def loss_terms(self, step: Step) -> dict[str, Tensor]:
         if not self.decorrelation:
             return {}
@@ -71,7 +77,7 @@ class Recommended(Strategy):
         return {"decorrelation": self.decorrelation * between}
 
     def end_epoch(self, epoch: Epoch) -> None:
-        if not self.recentre or epoch.number < epoch.stage.epochs - 1:
+        if not (self.recentre and epoch.ends_stage and epoch.stage.name in self.recentred):
             return
         layer, groups = Recentred.within(epoch.encoder), []
         for faces in self.samples:

@@ -55,8 +55,10 @@ class Monitoring(Callback):
         row: Row = {"epoch": epoch, "stage": self.module.stage.name}
         row |= {f"train/{name}": loss for name, loss in progress.mean_losses().items()}
         row["train/learning_rate"] = trainer.optimizers[0].param_groups[0]["lr"]
+        whole = progress.position.epoch + 1 == self.module.stage.epochs
+        ends_stage = whole or 0 < trainer.max_steps <= trainer.global_step
         for name, strategy in self.module.acting().items():
-            strategy.end_epoch(self.module.epoch())
+            strategy.end_epoch(replace(self.module.epoch(), ends_stage=ends_stage))
             row |= {f"strategy/{name}/{key}": x for key, x in strategy.measurements().items()}
         # In float32 at the end, so that the last row is the final audit's.
         last = epoch == self.module.epochs

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -94,3 +96,12 @@ def test_small_groups_are_named_and_too_many_of_them_refused():
     assert notes == ["D has too few people to count in placing the centre."]
     with pytest.raises(InputError, match="two groups with 10 or more"):
         tiny.module(("recommended", {"fewest_people": 10}))
+
+
+@pytest.mark.parametrize(("others", "trainer"), [((), {"max_steps": 3}), (("rl_rbn",), {})])
+def test_one_centre_is_placed_at_the_end(others, trainer, tmp_path, monkeypatch, no_final_audit):
+    fit = Mock(wraps=even_centre)
+    monkeypatch.setattr("mitigate.strategies.recommended.even_centre", fit)
+    folder = train(tiny.job("recommended", *others, trainer=trainer), tmp_path)
+    assert fit.call_count == 1
+    assert tiny.weights(folder)["encoder.centre"].any()
