@@ -35,7 +35,8 @@ def job(name, **flags):
 
 
 def last_loss(folder):
-    return folder.outcome()["last_epoch"]["train/loss"]
+    row = folder.outcome()["last_epoch"]
+    return sum(row[key] for key in row.keys() - {"train/learning_rate"} if key.startswith("train/"))
 
 
 def moved(faces):

@@ -94,6 +94,8 @@ def _run(options: argparse.Namespace) -> None:
         import_module("mitigate.commands.sweep").run(overrides, parent)
         return
     settings = config.compose_settings(options.verb, overrides)
+    if any(word.startswith("sweep=") and word != "sweep=null" for word in overrides):
+        raise InputError("sweep= describes many jobs: add -m.")
     if options.config_dir and settings.get("model"):
         with config.config_errors(options.verb):
             own_files.import_strategies(options.config_dir)

@@ -55,6 +55,7 @@ def settings(verb, *words, folder=None):
         ("audit model=x data=folder data.root=x", "Did you mean benchmark?"),
         ("audit score=x.csv", "Did you mean scores?"),
         ("train sweep=tuning trial=2", "train: pick numbers [1, 0.3] from 0, and has no value"),
+        ("train sweep=study", "add -m"),
         ("train sweep=tuning trial=-1", "has no value number -1"),
         ("compare study", "as in `mitigate compare runs=DIR`"),
     ],
