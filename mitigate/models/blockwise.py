@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 # So many values stay in a CPU's cache from one operation to the next.
-CACHED_VALUES = 2**20
+CACHED_VALUES = 2**19
 
 
 def blocks(matrix: Tensor) -> list[slice]:
