@@ -94,7 +94,7 @@ def test_a_lone_run_without_figures_still_gets_its_files(tmp_path, monkeypatch):
     assert main(["compare", "runs=run"]) == 0
     (page,) = tmp_path.glob("comparisons/run-*/comparison.html")
     assert "No plot" in page.read_text()
-    assert "name one with baseline=" in page.read_text()
+    assert "cifp is the only method" in page.read_text()
 
 
 @pytest.mark.parametrize(
