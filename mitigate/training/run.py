@@ -29,6 +29,7 @@ from mitigate.strategies.checks import check_hooks
 from mitigate.training import trainers
 from mitigate.training.assembly import build_module, centre_head_on_people, check_evaluation
 from mitigate.training.checkpointing import AtomicCheckpoints, Checkpointing
+from mitigate.training.compiling import explaining_the_compiler
 from mitigate.training.display import ProgressBar, WandbLog, wandb_run
 from mitigate.training.final import finish_run
 from mitigate.training.folder import VAL, RunFolder
@@ -116,7 +117,7 @@ def _train_on_rank(
             run = stack.enter_context(wandb_run(job.runtime.wandb, folder))
             callbacks.append(WandbLog(module, run, folder, list(sets)))
         callbacks.append(Checkpointing(module, folder, job.runtime.checkpoint_minutes, stop))
-        with stop.listening():
+        with stop.listening(), explaining_the_compiler(stop):
             for index in range(module.progress.position.stage, len(module.stages)):
                 if index > module.progress.position.stage:
                     module.progress.position = Position(index)
