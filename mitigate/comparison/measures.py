@@ -74,16 +74,11 @@ def measure_runs(
         np.where(present[key], values, np.nan)
         for key, values in (("accuracy", accuracies), ("fmr", fmr), ("fnmr", fnmr))
     )
-    for key, values in _accuracy_metrics(accuracies, present["accuracy"]).items():
+    for key, values in accuracy.mean_and_spread(accuracies, present["accuracy"]).items():
         series[Measure(f"accuracy_{key}")] = Series(values, _all(enough, present, ["accuracy"]))
     for key, values in outcome.outcome_metrics(fmr, fnmr, target, fmr_weight).items():
         series[Measure(key)] = Series(values, _all(enough, present, outcome.rates_used(key)))
     return series
-
-
-def _accuracy_metrics(accuracies: Floats, present: NDArray[np.bool_]) -> dict[str, Floats]:
-    mean = (accuracies[..., present] if present.any() else accuracies).mean(axis=-1)
-    return {"mean": mean} | outcome.accuracy_metrics(accuracies)
 
 
 def _all(

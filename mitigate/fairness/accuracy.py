@@ -1,6 +1,7 @@
 """Ten-fold accuracy, by the protocol of LFW and RFW."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,12 +112,14 @@ def cross_validate(
     return right
 
 
-def summarise_accuracy(accuracies: Accuracies) -> Summary:
-    def metrics(accuracy: Floats) -> dict[str, Floats]:
-        present = accuracy[..., ~np.isnan(accuracies.own)]
-        mean = (present if present.size else accuracy).mean(axis=-1)
-        return {"mean": mean} | accuracy_metrics(accuracy)
+def mean_and_spread(accuracy: Floats, present: NDArray[np.bool_]) -> dict[str, Floats]:
+    """The `METRICS` of (..., groups). Groups that are not `present` hold NaN."""
+    mean = (accuracy[..., present] if present.any() else accuracy).mean(axis=-1)
+    return {"mean": mean} | accuracy_metrics(accuracy)
 
+
+def summarise_accuracy(accuracies: Accuracies) -> Summary:
+    metrics = partial(mean_and_spread, present=~np.isnan(accuracies.own))
     reasons = dict.fromkeys(METRICS, "fewer than two groups have a ten-fold accuracy")
     reasons["mean"] = NO_ACCURACY
     if not np.isnan(comparable(accuracies.own)).any():
