@@ -6,6 +6,8 @@ Set ARCFACE_TORCH to insightface's recognition/arcface_torch folder for the rows
 import argparse
 import json
 import os
+import sys
+import traceback
 from dataclasses import asdict
 from pathlib import Path
 
@@ -43,17 +45,24 @@ def main() -> None:
         parser.error(f"no case is called {unknown.pop()}")
     result = {"format": FORMAT, "machine": machine(), "rows": [], "not_measured": {}}
     table = Table("Work", "Ours", "Peer", "Theirs", "Ratio", "Target", "Note", box=None)
+    failed = []
     for case in options.cases or CASES:
         try:
             # Training changes how a process allocates, which must not reach the next case's peer.
             for row in in_own_process(measure, case):
                 table.add_row(*cells(row))
                 result["rows"].append({"case": case} | asdict(row))
-        except PeerMissingError as error:
-            table.add_row(case, *[""] * 5, f"not measured: {error}")
-            result["not_measured"][case] = str(error)
+        except Exception as error:
+            # One case's fault must not cost the later ones, on a machine that is hard to get.
+            if not isinstance(error, PeerMissingError):
+                traceback.print_exc()
+                failed.append(case)
+            table.add_row(case, *[""] * 5, f"not measured: {error!r}")
+            result["not_measured"][case] = repr(error)
         options.out.write_text(json.dumps(result, indent=1))
     Console(markup=False).print(result["machine"], table)
+    if failed:
+        sys.exit(f"These cases failed: {', '.join(failed)}.")
 
 
 def machine() -> str:

@@ -12,7 +12,7 @@ from mitigate.fairness.settings import AuditSettings
 from mitigate.scoring.audit import audit_embeddings
 from mitigate.scoring.embedded import EmbeddedFaces
 
-FACES, SIZE = 6000, 128
+FACES, SIZE = 6000, 512
 TARGETS = (1e-3, 1e-4)
 RFW = (40_000, 512, 4)
 PEER = "NumPy + roc_curve"
@@ -50,7 +50,7 @@ def rows() -> Iterator[Row]:
     )
     # The two products round differently, which may move one genuine pair across a threshold.
     np.testing.assert_allclose(found["ours"], found["theirs"], atol=1.5 / (FACES * 3 / 2))
-    work = f"Rates at two FMRs, {FACES * (FACES - 1) // 2:,} pairs"
+    work = f"Rates at two FMRs, {FACES * (FACES - 1) // 2:,} pairs of {SIZE} dimensions"
     yield Row(work, ours, PEER, theirs, 30)
     peaks = [in_own_process(cost, side, FACES, SIZE, 1)[1] for side in (rates, peer_rates)]
     yield Row("The same, added memory", peaks[0], PEER, peaks[1], 10, "MB")

@@ -3,6 +3,8 @@
 import os
 import sys
 import warnings
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -10,6 +12,7 @@ from unittest.mock import MagicMock
 
 import torch
 from torch import distributed, nn
+from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
 from benchmarks.timing import DEVICE
@@ -54,3 +57,13 @@ def image_folder(root: Path, flip: bool = True) -> datasets.ImageFolder:
     """Its folder pipeline is torchvision's, so this needs no checkout."""
     steps = [transforms.RandomHorizontalFlip(0.5 * flip), transforms.ToTensor()]
     return datasets.ImageFolder(root, transforms.Compose([*steps, transforms.Normalize(0.5, 0.5)]))
+
+
+def loader(root: Path, batch_size: int, workers: int) -> DataLoader:
+    """On a GPU its own, which copies the next batch to the device during a step."""
+    make: Callable[..., DataLoader] = DataLoader
+    if DEVICE.type == "cuda":
+        make = partial(peer_module("dataset").DataLoaderX, local_rank=0, pin_memory=True)
+    return make(
+        dataset=image_folder(root), batch_size=batch_size, shuffle=True, num_workers=workers
+    )

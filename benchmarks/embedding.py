@@ -16,6 +16,7 @@ from torch import Tensor
 
 from benchmarks import arcface_torch
 from benchmarks.generated import SIZE, jpegs, scratch
+from benchmarks.steps import WORKERS
 from benchmarks.timing import DEVICE, Row, race
 from datamodules.bins import read_bin
 from mitigate.hardware import has_native_bfloat16
@@ -53,7 +54,8 @@ def rows() -> Iterator[Row]:
         return torch.from_numpy(sum(found[-1])).float()
 
     def ours(bfloat16: bool) -> Tensor:
-        return embed(encoder, benchmark, EmbedSettings(SIZE, DEVICE, bfloat16=bfloat16)).embeddings
+        settings = EmbedSettings(SIZE, DEVICE, workers=WORKERS, bfloat16=bfloat16)
+        return embed(encoder, benchmark, settings).embeddings
 
     ways = {"each epoch": has_native_bfloat16(DEVICE), "final audit, float32": False}
     expected = theirs()

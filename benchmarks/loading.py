@@ -1,8 +1,7 @@
 """Indexing and decoding on one core, beside ImageFolder. The files lie in the page cache."""
 
 import time
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from torch.utils.data import DataLoader
 
 from benchmarks import arcface_torch
 from benchmarks.generated import CLASSES, SIZE, scratch, write_folders
-from benchmarks.timing import Row, race
+from benchmarks.timing import Row, exhaust, race
 from datamodules import cache
 from datamodules.augment import DRAWS_PER_FACE, Augment
 from datamodules.batches import load_batches, network_input
@@ -91,7 +90,3 @@ def decoding(people: Path, records: Path) -> Iterator[Row]:
     for way, cost in zip(ways, ours, strict=True):
         note = f"{chosen.size / cost:,.0f} images/s; libjpeg-turbo alone takes {bare / cost:.0%}"
         yield Row(f"Load {chosen.size:,} JPEGs, {way}", cost, PEER, theirs, TARGET, note=note)
-
-
-def exhaust(batches: Iterable[object]) -> None:
-    deque(batches, maxlen=0)

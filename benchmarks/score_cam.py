@@ -22,6 +22,8 @@ from mitigate.scoring.embed import EmbedSettings, evaluating
 
 def rows() -> Iterator[Row]:
     torch.manual_seed(0)
+    # On a GPU the peer's float32 would keep ten bits, and its map would differ from ours.
+    torch.backends.cudnn.allow_tf32 = False
     encoder = build_encoder(EncoderSpec("iresnet18")).to(DEVICE)
     embedding = EmbedSettings(112, DEVICE)
     images = torch.rand(16, 3, 112, 112, device=DEVICE) * 2 - 1

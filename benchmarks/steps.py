@@ -11,9 +11,11 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks.timing import DEVICE
 from mitigate.commands.main import main
+from mitigate.training.trainers import default_workers
 
 # No evaluation is reached, and few people are held out.
 ONLY_TRAINING = ["holdout.max_people_per_group=2", "damv=null"]
+WORKERS = default_workers({"accelerator": DEVICE.type, "devices": [0]})
 
 
 class _EnoughStepsError(Exception):

@@ -1,7 +1,8 @@
 """What the benchmarks share: the clock, the memory gauge (Linux only) and the result."""
 
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -28,6 +29,10 @@ def seconds(action: Callable[[], object], repeats: int = 1) -> float:
             torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def exhaust(batches: Iterable[object]) -> None:
+    deque(batches, maxlen=0)
 
 
 @dataclass(frozen=True)

@@ -2,24 +2,28 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import torch
-from torch.utils.data import DataLoader
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import arcface_torch
 from benchmarks.generated import CLASSES, SIZE, scratch, write_folders
-from benchmarks.steps import command_step, seconds_a_step
-from benchmarks.timing import DEVICE, Row, alternate, in_own_process, seconds
+from benchmarks.steps import WORKERS, command_step, seconds_a_step
+from benchmarks.timing import DEVICE, Row, alternate, exhaust, in_own_process, seconds
+from datamodules.batches import load_batches
+from datamodules.folder import read_folder
 from mitigate.hardware import has_native_bfloat16
 from mitigate.models.encoder import EncoderSpec
 from mitigate.models.loading import build_encoder
-from mitigate.training.trainers import default_workers
 
 GPU = DEVICE.type == "cuda"
 BATCH, WARM_UP, STEPS = (128, 30, 200) if GPU else (32, 1, 3)
-CLIP = 5
+CLIP, LOADED = 5, 200
+FALLBACK = torch.float16 if GPU else torch.float32
+DEFAULT_PRECISION = torch.bfloat16 if has_native_bfloat16(DEVICE) else FALLBACK
 # A name, the settings, and the target.
 WAYS = (
     [("compiled", ["compile=true"], 2), ("eager", [], None)]
@@ -44,13 +48,25 @@ def rows() -> Iterator[Row]:
             *ours, theirs = alternate(
                 *(partial(in_own_process, *run, WARM_UP, STEPS) for run in runs), rounds=2
             )
+            loading = loader_step(faces)
         peer = f"{arcface_torch.NAME}, {'float16' if arcface_torch.FLOAT16 else 'float32'}"
         for (way, _, target), step in zip(WAYS, ours, strict=True):
             rate = flop_a_face(name) * BATCH / step
-            best = product_rate(way != "float32" and has_native_bfloat16(DEVICE))
+            best = product_rate(torch.float32 if way == "float32" else DEFAULT_PRECISION)
             note = f"{BATCH / step:.1f} faces/s; {rate / 1e9:,.0f} GFLOP/s, "
             note += f"{rate / best:.0%} of a large matrix product's"
             yield Row(f"Step of {BATCH}, {name}, {way}", step, peer, theirs, target, note=note)
+        note = f"{BATCH / loading:,.0f} faces/s; {loading / min(ours):.1%} of the fastest step"
+        yield Row(f"The loader alone, with {WORKERS} workers", loading, note=note)
+
+
+def loader_step(people: Path) -> float:
+    """Seconds a batch, when nothing makes the loader wait."""
+    faces = read_folder(people.parent)
+    rows = np.random.default_rng(0).integers(len(faces), size=(WARM_UP + LOADED, BATCH))
+    batches = load_batches(faces, rows, SIZE, WORKERS)
+    exhaust(islice(batches, WARM_UP))
+    return seconds(lambda: exhaust(islice(batches, LOADED))) / LOADED
 
 
 def check_agreement(name: str) -> None:
@@ -69,10 +85,7 @@ def peer_loop(name: str, faces: Path) -> None:
     weights = [*network.parameters(), *head.parameters()]
     optimizer = torch.optim.SGD(weights, lr=0.01, momentum=0.9, weight_decay=5e-4)
     scaler = torch.GradScaler(DEVICE.type, enabled=arcface_torch.FLOAT16)
-    workers = default_workers({"accelerator": DEVICE.type, "devices": [0]})
-    data = arcface_torch.image_folder(faces)
-    for batch in DataLoader(data, BATCH, shuffle=True, num_workers=workers, pin_memory=GPU):
-        images, people = (part.to(DEVICE, non_blocking=True) for part in batch)
+    for images, people in arcface_torch.loader(faces, BATCH, WORKERS):
         scaler.scale(head(network(images), people)).backward()
         scaler.unscale_(optimizer)
         torch.nn.utils.clip_grad_norm_(network.parameters(), CLIP)
@@ -88,7 +101,7 @@ def flop_a_face(name: str) -> float:
     return counter.get_total_flops() / 2
 
 
-def product_rate(bfloat16: bool) -> float:
+def product_rate(dtype: torch.dtype) -> float:
     side = 8192 if GPU else 3072
-    square = torch.randn(side, side, device=DEVICE, dtype=torch.bfloat16 if bfloat16 else None)
+    square = torch.randn(side, side, device=DEVICE, dtype=dtype)
     return 2 * side**3 / seconds(lambda: square @ square, 3)
