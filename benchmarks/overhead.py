@@ -26,6 +26,11 @@ from mitigate.training.assembly import build_module
 from mitigate.training.module import FaceModule
 
 WARM_UP, STEPS = 5, 50
+RECIPES = (
+    ["backbone=iresnet34", "experiment=cpu_small"]
+    if DEVICE.type == "cuda"
+    else ["experiment=cpu_small", "experiment=study"]
+)
 BFLOAT16 = has_native_bfloat16(DEVICE)
 IDLE_STRATEGY = "+strategy.idle._target_=benchmarks.overhead.Idle"
 autocast = partial(torch.autocast, DEVICE.type, torch.bfloat16, enabled=BFLOAT16)
@@ -79,9 +84,9 @@ def check_agreement(words: list[str]) -> None:
 
 def rows() -> Iterator[Row]:
     with scratch() as root:
-        faces = write_folders(root / "faces", 1000, 6)
-        for recipe in ("cpu_small", "study"):
-            words = [f"experiment={recipe}", "data=folder", f"data.root={faces}", IDLE_STRATEGY]
+        faces = write_folders(root / "faces", 1000, 12)
+        for recipe in RECIPES:
+            words = [recipe, "data=folder", f"data.root={faces}", IDLE_STRATEGY]
             words.append(f"trainer.precision={'bf16-mixed' if BFLOAT16 else 32}")
             check_agreement(words)
             ours, bare = alternate(

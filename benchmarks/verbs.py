@@ -55,7 +55,7 @@ class Size:
 
 
 SMALL = Size(720, 240, 6000, 600, 2, 600, "small_cnn")
-LARGE = Size(7200, 1920, 1_000_000, 4000, 30, 48_000, "iresnet34")
+LARGE = Size(7200, 1920, 1_000_000, 20_000, 30, 48_000, "iresnet34")
 
 
 def rows() -> Iterator[Row]:
