@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from datamodules.errors import InputError
 from mitigate.models.encoder import Encoder, EncoderSpec
 from mitigate.models.prelu import PReLU
 
@@ -14,6 +15,9 @@ BLOCKS = {
     "iresnet50": (3, 4, 14, 3),
     "iresnet100": (3, 13, 30, 3),
 }
+# With fewer channels than a vector holds, oneDNN's strided 1×1 convolution writes past its
+# workspace, and a CPU's training crashes, hangs or gets wrong gradients (oneDNN issue 6035).
+MIN_WIDTH = 16
 
 
 def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Conv2d:
@@ -66,6 +70,8 @@ class IResNet(FlatNeckEncoder):
     def __init__(self, spec: EncoderSpec) -> None:
         super().__init__(spec)
         width, blocks = spec.width, BLOCKS[spec.name]
+        if width < MIN_WIDTH:
+            raise InputError(f"{spec.name} needs a width of {MIN_WIDTH} or more, not {width}.")
         self.conv1 = convolution(3, width)
         self.bn1 = nn.BatchNorm2d(width)
         self.prelu = PReLU(width)

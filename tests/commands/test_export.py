@@ -28,7 +28,7 @@ EMBEDDING = EmbedSettings(32, torch.device("cpu"))
 
 def network(name="small_cnn", seed=0, image_size=32, embedding_size=32):
     torch.manual_seed(seed)
-    encoder = build_encoder(EncoderSpec(name, image_size, embedding_size, width=4))
+    encoder = build_encoder(EncoderSpec(name, image_size, embedding_size, width=16))
     with torch.no_grad():
         for _ in range(20):  # so that batch norm holds statistics
             coarse = torch.rand(8, 3, 4, 4) * 2 - 1

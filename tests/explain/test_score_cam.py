@@ -18,7 +18,7 @@ CPU = EmbedSettings(SIZE, torch.device("cpu"))
 def encoder_and_images(name, size=SIZE):
     """Batch norm has seen data, so that the output depends on the input as a trained one's does."""
     torch.manual_seed(0)
-    encoder = build_encoder(EncoderSpec(name, size, 16, width=4))
+    encoder = build_encoder(EncoderSpec(name, size, 16, width=16))
     images = functional.interpolate(torch.rand(8, 3, 6, 6) * 2 - 1, size, mode="bilinear")
     for module in encoder.modules():
         if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
@@ -90,7 +90,7 @@ def test_no_pass_holds_more_than_a_batch():
     encoder.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
     our_maps(encoder, images, "cosine")
     assert max(sizes) == 13
-    assert sum(sizes) == len(images) * (1 + 32)
+    assert sum(sizes) == len(images) * (1 + 128)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import torch
 
 from datamodules.errors import InputError
 from mitigate.models.encoder import EncoderSpec
+from mitigate.models.iresnet import MIN_WIDTH
 from mitigate.models.loading import build_encoder, load_encoder
 
 
@@ -38,7 +39,7 @@ def test_insightface_weights_name_their_own_architecture(tmp_path, prefix):
 
 @pytest.mark.parametrize("name", ["resnet10t", "test_vit", "test_convnext", "small_cnn"])
 def test_any_backbone_gives_embeddings_of_the_asked_size(name):
-    encoder = build_encoder(EncoderSpec(name, image_size=64, embedding_size=24, width=4))
+    encoder = build_encoder(EncoderSpec(name, image_size=64, embedding_size=24, width=16))
     assert encoder(torch.rand(2, 3, 64, 64)).shape == (2, 24)
 
 
@@ -57,3 +58,17 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
     with pytest.raises(InputError, match="more than tensors"):
         load_encoder(tmp_path / "model.pt")
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_narrowest_iresnet_has_the_gradients_of_float64_and_a_narrower_is_refused():
+    def shortcut_gradient(dtype):
+        torch.manual_seed(0)
+        encoder = build_encoder(EncoderSpec("iresnet18", 32, 8, width=MIN_WIDTH))
+        block = encoder.layer1[0].downsample[0].to(dtype, memory_format=torch.channels_last)
+        maps = torch.randn(16, MIN_WIDTH, 32, 32).to(dtype, memory_format=torch.channels_last)
+        return torch.autograd.grad(block(maps).square().mean(), block.weight)[0].double()
+
+    found, expected = map(shortcut_gradient, (torch.float32, torch.float64))
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-6)
+    with pytest.raises(InputError, match="width of 16 or more"):
+        build_encoder(EncoderSpec("iresnet18", width=15))

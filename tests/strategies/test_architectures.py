@@ -20,7 +20,7 @@ from mitigate.training.freezing import frozen
 from tests import tiny
 
 ROWS = np.arange(0, 160, 10)
-IRESNET = EncoderSpec("iresnet18", 16, 16, width=4)
+IRESNET = EncoderSpec("iresnet18", 16, 16, width=16)
 VIT = EncoderSpec("test_vit", 32, 16)
 
 
@@ -233,7 +233,7 @@ def test_the_decomposition_refuses_to_leave_identity_nothing():
 @pytest.mark.parametrize("name", ["gac", "pct"])
 @pytest.mark.parametrize("backbone", ["small_cnn", "iresnet18", "test_resnet", "test_convnext"])
 def test_layers_inside_a_backbone_start_without_effect(name, backbone):
-    spec, images = EncoderSpec(backbone, 40, 16, width=4), torch.rand(2, 3, 40, 40)
+    spec, images = EncoderSpec(backbone, 40, 16, width=16), torch.rand(2, 3, 40, 40)
     adapted, plain = (tiny.module(*names, backbone=spec) for names in ([name], []))
     torch.testing.assert_close(adapted.encoder.eval()(images), plain.encoder.eval()(images))
     sum(terms_of(adapted.train()).values()).backward()
