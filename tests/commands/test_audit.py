@@ -156,10 +156,14 @@ def test_scores_need_neither_torch_nor_lightning(scores):
 
 
 def test_onnx_and_its_pytorch_original_give_the_same_audit(models):
+    def largest_gap(result):
+        return np.abs(np.subtract(*([*errors(x).values()] for x in (result, original)))).max()
+
     original = audit(f"model={models}/net.ckpt", *SYNTHETIC, *QUICK)
     exported = audit(f"model={models}/net.onnx", *SYNTHETIC, *QUICK)
     assert original["synthetic"]
-    assert errors(exported) == errors(original)
+    # The runtimes round differently, which may move a pair across the threshold.
+    assert largest_gap(exported) <= 1
     assert exported["finding"] == original["finding"]
     ours, theirs = (x["attributes"]["group"] for x in (exported, original))
     for name, group in theirs["groups"].items():
@@ -167,7 +171,7 @@ def test_onnx_and_its_pytorch_original_give_the_same_audit(models):
             assert ours["groups"][name][key] == pytest.approx(group[key], abs=1e-3)
     assert "RGB as (pixel − 127.5) / 127.5" in exported["notes"][-1]
     swapped = audit(f"model={models}/net.onnx", "onnx.channels=bgr", *SYNTHETIC, *QUICK)
-    assert errors(swapped) != errors(original)
+    assert largest_gap(swapped) > 10
 
 
 @pytest.mark.parametrize(

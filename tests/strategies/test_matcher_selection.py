@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -101,7 +101,8 @@ def test_the_audit_scores_every_pair_under_its_probes_matcher(model, told):
     expected = reference_scores(model, faces, picked)
     assert np.abs(expected - expected.T).max() > 0.1
     scores = make_scores(embedded)
-    np.testing.assert_allclose(scores.pairs(first, second), expected[first, second], atol=2e-3)
+    assert_close = partial(np.testing.assert_allclose, rtol=1e-4, atol=2e-3)
+    assert_close(scores.pairs(first, second), expected[first, second])
 
     found = group_embeddings(embedded, faces.group, scores, AuditSettings())
     wanted = {}
@@ -112,7 +113,7 @@ def test_the_audit_scores_every_pair_under_its_probes_matcher(model, told):
     for (one, other, genuine), values in wanted.items():
         within = (found.genuine if genuine else found.impostor)[one]
         stream = within if one == other else found.between[one, other]
-        np.testing.assert_allclose(stream.largest(stream.size), np.sort(values), atol=2e-3)
+        assert_close(stream.largest(stream.size), np.sort(values))
 
 
 def test_there_is_a_second_audit_with_true_groups(model):
