@@ -9,14 +9,12 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
-from typing import TypeVar
 
 import torch
 
 from mitigate.hardware import default_device
 
 DEVICE = default_device()
-T = TypeVar("T")
 
 
 def seconds(action: Callable[[], object], repeats: int = 1) -> float:
@@ -58,7 +56,7 @@ def race(*actions: Callable[[], object], rounds: int = 3) -> list[float]:
     return alternate(*(partial(seconds, action) for action in actions), rounds=rounds)
 
 
-def in_own_process(work: Callable[..., T], *arguments: object) -> T:
+def in_own_process[T](work: Callable[..., T], *arguments: object) -> T:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
 

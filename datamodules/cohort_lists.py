@@ -70,7 +70,7 @@ def _read(
                     "Remove it from one."
                 )
     numbers = np.array(sorted(described))
-    people, ethnicities, genders = zip(*(described[number] for number in numbers), strict=True)
+    people, ethnicities, genders = zip(*(described[n] for n in numbers.tolist()), strict=True)
     groups = [" ".join(cohort) for cohort in zip(ethnicities, genders, strict=True)]
     columns = {"group": groups, "ethnicity": ethnicities, "gender": genders}
     attributes = {name: Labels.from_values(values) for name, values in columns.items()}

@@ -47,7 +47,7 @@ def photograph(face: NDArray, size: int, random: np.random.Generator) -> NDArray
     """Add what differs between photos of one face: pose, light and sensor noise."""
     tilt, zoom, right, down, exposure, side_light = random.normal(size=6).tolist()
     pose = cv2.getRotationMatrix2D((CANVAS / 2, CANVAS / 2), 4 * tilt, 1 + 0.03 * zoom)
-    pose[:, 2] += right, down
+    pose[:, 2] = pose[:, 2] + np.array([right, down])
     posed = cv2.warpAffine(face, pose, (CANVAS, CANVAS), borderMode=cv2.BORDER_REPLICATE)
     small = cv2.resize(posed, (size, size), interpolation=cv2.INTER_AREA)
     light = 1 + 0.06 * exposure + 0.06 * side_light * np.linspace(-1, 1, size)[:, None]

@@ -43,7 +43,7 @@ def _index(source: ImageSource) -> Iterator[bytes]:
     if isinstance(source, FileImages):
         # Only the innermost folder, because the root may be given at any level above it.
         used, folder = np.unique(source.folder, return_inverse=True)
-        yield b"\0".join(source.folders[number].rpartition(b"/")[2] for number in used)
+        yield b"\0".join(source.folders[number].rpartition(b"/")[2] for number in used.tolist())
         yield from (_integers(folder), source.files.data.tobytes(), _integers(source.files.bounds))
     elif isinstance(source, RecordImages):
         # These move when any image changes its size.

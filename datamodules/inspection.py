@@ -87,8 +87,8 @@ def _count_groups(group: Labels, identity: Labels | None, pairs: Pairs | None) -
     if identity is not None:
         keys = identity.codes[known].astype(np.int64) * len(group.names) + group.codes[known]
         cells, sizes = np.unique(keys, return_counts=True)
-        person, codes = np.divmod(cells, len(group.names))
-        people, genuine = per_group(codes), per_group(codes, sizes * (sizes - 1) // 2)
+        person, owner = np.divmod(cells, len(group.names))
+        people, genuine = per_group(owner), per_group(owner, sizes * (sizes - 1) // 2)
         impostor = images * (images - 1) // 2 - genuine
         groups_of_person = np.unique(person, return_counts=True)[1]
         everyone, several = len(groups_of_person), int((groups_of_person > 1).sum())

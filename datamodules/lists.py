@@ -4,20 +4,18 @@ import csv
 import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from datamodules.errors import InputError
 from datamodules.tables import MAX_ROWS, require_file
 
 log = logging.getLogger(__name__)
 
-Record = TypeVar("Record")
 
 MAX_TITLE_LINES = 5
 MAX_LINE_LENGTH = 10_000
 
 
-def read_list(
+def read_list[Record](
     path: Path, parse: Callable[[list[str]], Record], form: str, header: str | None = None
 ) -> Iterator[tuple[int, Record]]:
     """Yield each line's number and record. `parse` raises ValueError for words not in `form`.

@@ -44,7 +44,8 @@ def ten_folds(genuine: NDArray[np.bool_]) -> Indices:
     if all(len(np.unique(folds[genuine == label])) == FOLDS for label in (True, False)):
         return folds
     for chosen in (genuine, ~genuine):
-        folds[chosen] = np.arange(chosen.sum()) * FOLDS // max(chosen.sum(), 1)
+        count = int(chosen.sum())
+        folds[chosen] = np.arange(count) * FOLDS // max(count, 1)
     return folds
 
 

@@ -74,7 +74,7 @@ class Sampler:
         for _ in range(batches):
             places = apportion(shares, batch_size // self.images_per_identity, random)
             for people, share, count in zip(
-                members, shares, np.bincount(places, minlength=len(members)), strict=True
+                members, shares, np.bincount(places, minlength=len(members)).tolist(), strict=True
             ):
                 chance = person_weight[people] / share
                 chosen.append(random.choice(people, count, replace=count > len(people), p=chance))

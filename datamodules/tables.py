@@ -52,12 +52,12 @@ class Table:
     def __contains__(self, name: str) -> bool:
         return name in self.columns
 
-    def error(self, row: int, message: str) -> InputError:
+    def error(self, row: int | np.integer, message: str) -> InputError:
         """An error that names the file and the line of `row`. Slow: make one only to raise it."""
         (number,) = self._one(f"SELECT rowid FROM cells LIMIT 1 OFFSET {int(row)}")
         return InputError(f"{self.layout.locate(number)}: {message}")
 
-    def cell(self, name: str, row: int) -> str:
+    def cell(self, name: str, row: int | np.integer) -> str:
         return self._one(f"SELECT {self._text(name)} FROM cells LIMIT 1 OFFSET {int(row)}")[0]
 
     def numbers(self, name: str) -> NDArray[np.float64]:

@@ -1,7 +1,6 @@
 """Collectives that do nothing in a single process. Every rank must enter each call."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,8 +9,6 @@ from torch import Tensor
 
 from datamodules.errors import InputError
 from datamodules.labels import Indices
-
-T = TypeVar("T")
 
 
 def world_size() -> int:
@@ -53,7 +50,7 @@ def gather(rows: Tensor) -> Tensor:
     return torch.cat(parts)
 
 
-def gather_objects(value: T) -> list[T]:
+def gather_objects[T](value: T) -> list[T]:
     """One picklable value from each rank, in rank order."""
     values = [value] * world_size()
     if len(values) > 1:

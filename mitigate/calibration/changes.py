@@ -1,6 +1,6 @@
 """Each method's figures, and their paired changes from the baseline's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -108,7 +108,8 @@ def _changed(
         return replace(figure, reason=FEW_ERRORS if enough else FEW_PEOPLE)
     if change.interval is None:
         return figure
-    forth, back = (np.log, np.exp) if measure.is_ratio else (np.asarray, np.asarray)
+    forth: Callable[..., Floats] = np.log if measure.is_ratio else np.asarray
+    back: Callable[..., Floats] = np.exp if measure.is_ratio else np.asarray
     # With a single seed the interval is one method's, and the methods must share the risk.
     value, ends = forth(change.value), forth(np.array(change.interval, dtype=np.float64))
     ends = value + (ends - value) * ndtri(TAIL / tested) / ndtri(TAIL)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import yaml
 from hydra import compose, initialize_config_module
@@ -22,7 +22,6 @@ from mitigate.commands.own_files import check_option, import_target
 from mitigate.commands.words import protect, quote, refuse_repeats
 
 Settings = dict[str, Any]
-T = TypeVar("T")
 
 CONFIG_MODULE = "mitigate.conf"
 SEARCH_PATH = "hydra.searchpath="
@@ -139,7 +138,7 @@ def build(entry: Settings, place: str = "") -> Any:
         raise
 
 
-def checked_call(target: Callable[..., T], arguments: Settings) -> T:
+def checked_call[T](target: Callable[..., T], arguments: Settings) -> T:
     """Call with a user's settings, and name the one that does not fit."""
     try:
         inspect.signature(target).bind(**arguments)

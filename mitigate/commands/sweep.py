@@ -1,5 +1,6 @@
 """`mitigate train -m`: many jobs, through Hydra's sweepers and launchers."""
 
+import argparse
 import logging
 import os
 import shlex
@@ -66,6 +67,8 @@ def run(overrides: list[str], out: Path) -> None:
     with (
         patch.object(sys, "argv", ["mitigate", "--multirun", *ours, *overrides]),
         patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+        # Hydra 1.3 gives argparse an object as a help text, which Python 3.14 refuses.
+        patch.object(argparse.ArgumentParser, "_check_help"),
         config_errors("train", overrides),
     ):
         try:

@@ -6,6 +6,7 @@ Arrays are (seeds, 1 + draws), the estimates first. Draw d weights the people al
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -106,7 +107,7 @@ def change_from_baseline(
     """
     if not all(np.isfinite(one[:, 0]).all() for one in (method, baseline)):
         return None
-    unit = _factor if measure.is_ratio else np.asarray
+    unit = partial(_in_its_unit, measure)
     if not all(np.isfinite(one).all() for one in (method, baseline)):
         means = method[:, 0].mean(), baseline[:, 0].mean()
         value = np.divide(*means) if measure.is_ratio else np.subtract(*means)
@@ -144,7 +145,7 @@ def _noise(parts: Sequence[Floats]) -> _Noise:
         return _Noise(draws.var())
     seeds = sum(part[:, 0].var(ddof=1) / len(part) for part in parts)
     shared = sum(_interaction(part[:, 1:]) / len(part) for part in parts)
-    return _Noise(draws.var(), seeds, shared, freedom)
+    return _Noise(draws.var(), float(seeds), shared, freedom)
 
 
 def _pooled_margin(changes: Floats, tail: float) -> float:
@@ -169,7 +170,8 @@ def _log_of_mean(values: Floats) -> Floats:
     return np.log(mean) + values / mean - 1
 
 
-def _factor(logarithm: Floats) -> Floats:
+def _in_its_unit(measure: Measure, change: Floats) -> Floats:
+    """A ratio's change is computed as a logarithm, and given as a factor."""
     # With two seeds and many methods, Student's t can reach past the largest float.
     with np.errstate(over="ignore"):
-        return np.exp(logarithm)
+        return np.exp(change) if measure.is_ratio else change

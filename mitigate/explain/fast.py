@@ -80,6 +80,9 @@ class FastScoreCam:
             return seen.activations.sum(dim=1), exact_maps(passes.masked, seen, passes.batch_size)
 
         every, counts = np.concatenate(list(rows.values())), list(map(len, rows.values()))
-        ways = coarse[every, 0], *passes.visit(faces, every, FACES_CHECKED_AT_ONCE, two_ways)
+        ways = (
+            coarse[every.tolist(), 0],
+            *passes.visit(faces, every, FACES_CHECKED_AT_ONCE, two_ways),
+        )
         by_group = map(Checked, *(maps[:, None].split(counts) for maps in ways))
         return dict(zip(rows, by_group, strict=True))

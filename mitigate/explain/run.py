@@ -109,7 +109,7 @@ def map_faces(
     """
     faces = benchmark.faces
     wanted = torch.zeros(len(faces), dtype=torch.bool)
-    wanted[np.concatenate(list(mapped.values()))] = True
+    wanted[np.concatenate(list(mapped.values())).tolist()] = True
     mean_faces = MeanFaces(faces, mapped, passes.settings.image_size)
     coarse = torch.zeros(len(faces), VIEWS, *passes.layer.grid, device=passes.settings.device)
 

@@ -61,7 +61,7 @@ def quotas(faces: Indices, inside: NDArray[np.bool_]) -> Indices:
 
     def balanced(people: NDArray[np.bool_]) -> bool:
         low, high = sorted([people[inside].mean(), people[~inside].mean()])
-        return high <= MOST_IMBALANCE * low
+        return bool(high <= MOST_IMBALANCE * low)
 
     quota = np.zeros_like(faces)
     for count in np.unique(faces)[::-1]:
@@ -95,8 +95,8 @@ def _shuffled_damv(group: Sample, reference: Sample, settings: ExplainSettings) 
         squares = torch.addcmul(totals[:, 1], totals[:, 0], totals[:, 0], value=-1 / maps)
         return variation(squares.div_(maps - 1).clamp_min_(0), settings.variance)
 
-    own = amv(sums[:-1], quota[inside].sum())
-    return differential(own, amv(sums[:-1].neg_().add_(sums[-1]), quota[~inside].sum()))
+    own = amv(sums[:-1], int(quota[inside].sum()))
+    return differential(own, amv(sums[:-1].neg_().add_(sums[-1]), int(quota[~inside].sum())))
 
 
 def _member_sums(

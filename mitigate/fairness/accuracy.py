@@ -66,7 +66,7 @@ def measure_accuracy(
             f"the pairs have {len(labels):,} folds, and the limit is {MAX_FOLDS}. "
             "Check the fold column, or remove it."
         )
-    on_grid = cosines and np.abs(score).max() <= 1 + 1e-5 and np.ptp(score) >= MIN_COSINE_SPAN
+    on_grid = cosines and bool(np.abs(score).max() <= 1 + 1e-5 and np.ptp(score) >= MIN_COSINE_SPAN)
     at_shared = cross_validate(score, genuine, fold, on_grid)
     ends = np.cumsum([len(one) for one in folds.values()])
     for group, part in zip(folds, np.split(np.arange(len(rows)), ends[:-1]), strict=True):

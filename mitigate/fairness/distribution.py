@@ -9,6 +9,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import rel_entr
 
+from datamodules.labels import Indices
 from mitigate.fairness.outcome import blended_metrics, deviations
 from mitigate.fairness.replicates import Bootstrap
 from mitigate.fairness.resampling import MIN_PEOPLE
@@ -129,10 +130,10 @@ def summarise_distributions(
 
 
 def fdr_auc(fdr: Sequence[Floats]) -> Floats:
-    return np.trapezoid(np.array(fdr), dx=1 / (len(fdr) - 1), axis=0)
+    return np.asarray(np.trapezoid(np.array(fdr), dx=1 / (len(fdr) - 1), axis=0))
 
 
-def error_differences(fmr: Floats, fnmr: Floats, sizes: Floats) -> dict[str, Floats]:
+def error_differences(fmr: Floats, fnmr: Floats, sizes: Indices) -> dict[str, Floats]:
     """SED_G. Groups run along the last axis; `sizes` has the genuine, then the impostor counts."""
     fnmr_term, fmr_term = (
         np.abs(1 - divide(rates, np.average(rates, axis=-1, weights=size, keepdims=True)))
@@ -187,7 +188,7 @@ def _equalised(drawn: Sequence[Separation], estimates: Sequence[Separation]) -> 
 
 
 def _shape_metrics(
-    groups: Sequence[Separation], sizes: Floats, even: np.ndarray, span: float
+    groups: Sequence[Separation], sizes: Indices, even: np.ndarray, span: float
 ) -> dict[str, Floats]:
     """`even` picks the inner edges of the 100 even bins, which cover `span`."""
     separation = [np.abs(one.genuine.mean - one.impostor.mean) / span for one in groups]

@@ -54,9 +54,9 @@ def describe_point(pairs: GroupedPairs, point: Point, fmr_weight: float) -> Oper
         rates["undefined"] |= explain(rates, {"own_threshold": why, "own_fnmr": why})
         groups[name] = rates
 
-    counts = point.false_matches.sum(), point.false_non_matches.sum()
+    counts = int(point.false_matches.sum()), int(point.false_non_matches.sum())
     overall = divide(counts, [impostor.sum(), genuine.sum()]) * (np.nan if point.reason else 1)
-    pooled = _rates(point, *counts, overall[0], overall[1], impostor.sum())
+    pooled = _rates(point, *counts, overall[0], overall[1], int(impostor.sum()))
     pooled["undefined"] |= dict.fromkeys(("own_threshold", "own_fnmr"), "it is a group's figure")
     metrics = outcome_metrics(point.fmr, point.fnmr, point.target, fmr_weight)
     undefined = {"threshold": point.reason} if point.reason else {}

@@ -33,7 +33,7 @@ class ImageBootstrap:
         pooled = bootstrap.impostor.pooled(
             np.stack([one.accepted(bootstrap.edges) for one in bootstrap.impostor.distributions], 1)
         )
-        at_lowest = pooled[bootstrap.anchor(lowest)] + 30 / max(sizes.sum(), 1)
+        at_lowest = pooled[bootstrap.anchor(lowest)] + 30 / max(int(sizes.sum()), 1)
         floor = bootstrap.edges[max(int((pooled > IMPOSTOR_MARGIN * at_lowest).sum()) - 1, 0)]
         impostor = [
             _accepted(one.sample, bootstrap.edges, floor, counts)

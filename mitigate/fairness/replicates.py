@@ -177,9 +177,8 @@ class Bootstrap:
             # A group too small to resolve the target allows no error: its top score is a floor.
             floors = [self._setter_scores[g].values[-1] for g in point.setters if own[g] is None]
             position = np.max([one for one in own if one is not None], axis=0)
-            position = np.maximum(
-                position, self.position(np.nextafter(max(floors, default=-np.inf), np.inf))
-            )
+            above = np.nextafter(max(floors, default=-np.inf), np.inf)
+            position = np.maximum(position, self.position(np.asarray(above)))
         elif point.target:
             position = self.refit(point.setters, point.threshold)
 

@@ -140,8 +140,8 @@ def _weighted_bins(
     rows, halves = people % WEIGHT_ROWS, np.tile(weight / 2, 2)
     used = np.bincount(rows.reshape(-1), minlength=WEIGHT_ROWS) > 0
     if len(halves) < count * used.sum() / SPARSE:
-        cells = np.tile(bins, 2), rows.reshape(-1)
-        return csr_array((halves.astype(np.float32), cells), (count, WEIGHT_ROWS)) @ weights
+        places = np.tile(bins, 2), rows.reshape(-1)
+        return csr_array((halves.astype(np.float32), places), (count, WEIGHT_ROWS)) @ weights
     cells = bins * used.sum() + (np.cumsum(used) - 1)[rows]
     table = np.bincount(cells.reshape(-1), halves, count * used.sum()).reshape(count, -1)
     return table.astype(np.float32) @ weights[used]

@@ -17,10 +17,10 @@ def schuckers_test(
     totals = {}
     for name, sample in zip(names, genuine, strict=True):
         people, person = np.unique(sample.people[0], return_inverse=True)
-        pairs = np.bincount(person, sample.weight)
-        errors = np.bincount(person, sample.weight * (sample.score < np.float64(threshold)))
-        if len(people) and pairs.sum() ** 2 >= MIN_PEOPLE * (pairs @ pairs):
-            terms = np.array([errors, pairs, errors**2, errors * pairs, pairs**2])
+        own = np.bincount(person, sample.weight)
+        wrong = np.bincount(person, sample.weight * (sample.score < np.float64(threshold)))
+        if len(people) and own.sum() ** 2 >= MIN_PEOPLE * (own @ own):
+            terms = np.array([wrong, own, wrong**2, wrong * own, own**2])
             by_row = np.array([np.bincount(people % WEIGHT_ROWS, t, WEIGHT_ROWS) for t in terms])
             # The first column is the data itself.
             totals[name] = np.column_stack([terms.sum(1), by_row.astype(np.float32) @ weights])

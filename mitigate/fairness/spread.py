@@ -67,11 +67,11 @@ def measure_spread(sample: Sample, accepted: NDArray[np.bool_], by_person: bool)
     # `own` gives each of two people half a pair, so its variance is up to four times too small.
     variance = (modelled + observed) * np.fmin(divide(variance, own @ own), 4)
 
-    couples = total if by_person else total**2 / (sample.weight @ sample.siblings)
+    couples = float(total if by_person else total**2 / (sample.weight @ sample.siblings))
     return Spread(
         float(variance),
         float(min(freedom, people - 1)),
-        float(couples),
+        couples,
         _stray(hits, 1 / couples),
         _stray(size - hits, 1 / couples),
     )

@@ -140,7 +140,7 @@ class _Histogram:
     def add(self, ordered: Floats) -> None:
         mean = ordered.mean()
         centred = ordered - mean
-        self.moments.append((len(ordered), mean, float(centred @ centred) / len(ordered)))
+        self.moments.append((len(ordered), float(mean), float(centred @ centred) / len(ordered)))
         if self.exact:
             self.parts.append((ordered, np.ones(len(ordered), dtype=np.int64)))
             return

@@ -25,7 +25,7 @@ def finite_list(values: Floats) -> list[float | None]:
 def divide(top: ArrayLike, bottom: ArrayLike) -> Floats:
     """0/0 is NaN and 1/0 is infinite, without a warning."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.true_divide(top, bottom)
+        return np.true_divide(np.asarray(top), np.asarray(bottom))
 
 
 def interval(draws: Floats, estimate: float | Floats) -> Interval | None:

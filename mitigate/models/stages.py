@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +11,6 @@ from datamodules.errors import InputError
 from mitigate.models.encoder import Encoder
 from mitigate.scoring.embed import eval_mode
 from mitigate.scoring.embedded import Cosine
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,7 +22,7 @@ class StageEnd:
     side: int
 
 
-class Carrier(Generic[T]):
+class Carrier[T]:
     """Takes a value past the backbone's own `forward`, to the layers inside, for one pass."""
 
     def __init__(self) -> None:
