@@ -62,7 +62,7 @@ def decoding(people: Path, records: Path) -> Iterator[Row]:
     chosen = np.random.default_rng(0).choice(len(folders), (BATCHES, BATCH), replace=False)
     stored = np.sort(chosen, axis=None)
     encoded = [folders.source.read(number) for number in stored]
-    labelled = map(pack, folders.identity.codes[stored], encoded)
+    labelled = map(pack, folders.identity.codes[stored], encoded, strict=True)
     recordio = read_recordio(write_records(records, enumerate(labelled)))
     sources = {"folders": (folders, chosen), "RecordIO": (recordio, stored.searchsorted(chosen))}
 

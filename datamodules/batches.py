@@ -57,7 +57,7 @@ def _outlive_stop_signals(worker: int) -> None:
 
 def load_batches(
     faces: Faces, batch_rows: Iterable[Indices], image_size: int, workers: int = 0
-) -> Generator[Batch, None, None]:
+) -> Generator[Batch]:
     loader = DataLoader(
         Batches(faces, image_size),
         sampler=batch_rows,

@@ -45,7 +45,7 @@ def load(kind: str, origin: Path) -> Arrays | None:
     try:
         with _entry(kind, origin).open("rb") as file:
             return dict(np.load(file))
-    except (OSError, ValueError, EOFError, BadZipFile):
+    except OSError, ValueError, EOFError, BadZipFile:
         return None
 
 

@@ -53,7 +53,7 @@ class Layout:
 
 
 def find_header(
-    database: "DuckDBPyConnection", path: Path, required: Required, renames: Mapping[str, str]
+    database: DuckDBPyConnection, path: Path, required: Required, renames: Mapping[str, str]
 ) -> Layout:
     choices = [(names,) if isinstance(names, str) else names for names in required]
     choices = [tuple(renames.get(name, name) for name in names) for names in choices]
@@ -80,7 +80,7 @@ def find_header(
 
 
 def load_cells(
-    database: "DuckDBPyConnection", layout: Layout, kept: Sequence[int], max_rows: int
+    database: DuckDBPyConnection, layout: Layout, kept: Sequence[int], max_rows: int
 ) -> None:
     """Fill the table `cells` with `c<i>` for each kept column, and `empty` and `overflows`."""
     import duckdb
@@ -141,7 +141,7 @@ def _open(path: Path) -> io.TextIOWrapper:
     return io.TextIOWrapper(binary, encoding="utf-8-sig", errors="replace", newline="")
 
 
-def _top_rows(database: "DuckDBPyConnection", path: Path, delimiter: str | None) -> list[Layout]:
+def _top_rows(database: DuckDBPyConnection, path: Path, delimiter: str | None) -> list[Layout]:
     if delimiter is None:
         schema = database.execute(f"DESCRIBE FROM {READ_PARQUET}", {"path": _literal(path)})
         return [Layout(path, None, tuple(column[0] for column in schema.fetchall()), 0)]

@@ -36,7 +36,7 @@ class BatchStream:
     workers: int = 0
     rank: int = 0
     ranks: int = 1
-    _batches: Generator[Batch, None, None] | None = None
+    _batches: Generator[Batch] | None = None
 
     def __len__(self) -> int:
         return len(self.rows) // self.batch_size

@@ -37,7 +37,7 @@ class Faces:
     def group(self) -> Labels:
         return next(iter(self.attributes.values()))
 
-    def select(self, rows: Indices) -> "Faces":
+    def select(self, rows: Indices) -> Faces:
         return replace(
             self,
             numbers=self.numbers[rows],

@@ -27,16 +27,16 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def select(self, rows: Indices) -> "Labels":
+    def select(self, rows: Indices) -> Labels:
         """Keep all names, so that a code means the same in every subset."""
         return Labels(self.codes[rows], self.names)
 
-    def recoded(self, codes: ArrayLike, names: Sequence[str]) -> "Labels":
+    def recoded(self, codes: ArrayLike, names: Sequence[str]) -> Labels:
         """`codes` gives each of our names its place in `names`, or `UNKNOWN`."""
         # The spare last entry is where UNKNOWN lands.
         return Labels(np.append(codes, UNKNOWN).astype(np.int32)[self.codes], tuple(names))
 
-    def compact(self) -> "Labels":
+    def compact(self) -> Labels:
         """Drop the names that no row has, and renumber the rest."""
         used = np.flatnonzero(self.counts())
         renumbered = np.full(len(self.names), UNKNOWN)

@@ -112,8 +112,8 @@ def _check_present(faces: Faces, points: NDArray) -> None:
     if len(missing := np.flatnonzero(~_usable(points))):
         raise AlignmentError(
             f"{len(missing):,} of {len(faces):,} images have no usable landmarks, the first being "
-            f"{_name(faces, int(missing[0]))}. Supply five points in pixels for each, or remove those "
-            "images."
+            f"{_name(faces, int(missing[0]))}. Supply five points in pixels for each, or remove "
+            "those images."
         )
 
 

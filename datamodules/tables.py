@@ -41,7 +41,7 @@ THOUSANDS = r"\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*"
 class Table:
     """`columns` gives the position in the file of each name that was asked for and found."""
 
-    database: "DuckDBPyConnection"
+    database: DuckDBPyConnection
     layout: Layout
     columns: dict[str, int]
     rows: int
@@ -223,7 +223,7 @@ def require_file(path: str | Path) -> Path:
     return path
 
 
-def _connect() -> "DuckDBPyConnection":
+def _connect() -> DuckDBPyConnection:
     import duckdb
 
     # By default it spills into the working folder and downloads extensions.

@@ -28,7 +28,7 @@ def audit_score_files(
     paths: Paths,
     settings: AuditSettings,
     columns: Mapping[str, str] | None = None,
-    calibration: "Fitted | None" = None,
+    calibration: Fitted | None = None,
 ) -> dict[str, Audit]:
     """One audit for each column of scores. Only BFW's table has several."""
     if calibration is not None:
@@ -43,8 +43,8 @@ def audit_embedding_file(
     path: str | Path,
     settings: AuditSettings,
     columns: Mapping[str, str] | None = None,
-    device: "torch.device | str" = "cpu",
-    calibration: "Fitted | None" = None,
+    device: torch.device | str = "cpu",
+    calibration: Fitted | None = None,
 ) -> Audit:
     from mitigate.calibration.audit import audit_calibrated
     from mitigate.inputs.embeddings import read_embeddings
@@ -59,11 +59,11 @@ def audit_embedding_file(
 
 
 def audit_model(
-    encoder: "torch.nn.Module",
+    encoder: torch.nn.Module,
     benchmarks: Mapping[str, Benchmark],
     settings: AuditSettings,
-    embedding: "EmbedSettings",
-    calibration: "Fitted | None" = None,
+    embedding: EmbedSettings,
+    calibration: Fitted | None = None,
 ) -> dict[str, Audit]:
     """One audit for each benchmark, and a second where the encoder can be told the groups.
 

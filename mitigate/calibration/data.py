@@ -25,7 +25,7 @@ def models_of(scores: Scores) -> list[ScoredPairs]:
     for one in models:
         check_scores(np.asarray(one.score, dtype=np.float64), "similarity", one.source)
         mine, theirs = one.label_columns(), models[0].label_columns()
-        if len(mine) != len(theirs) or not all(map(np.array_equal, mine, theirs)):
+        if len(mine) != len(theirs) or not all(map(np.array_equal, mine, theirs, strict=True)):
             raise InputError(
                 f"{models[0].source} and {one.source} do not list the same pairs in the same "
                 "order, with the same labels, so their scores cannot be fused."

@@ -112,7 +112,7 @@ class Fitted:
         note = f"{self.name} was not fitted on {', '.join(unseen)}, which get its pooled form."
         return [note] * bool(unseen)
 
-    def checked_against(self, encoder: nn.Module, settings: EmbedSettings) -> "Fitted":
+    def checked_against(self, encoder: nn.Module, settings: EmbedSettings) -> Fitted:
         """Once the model is known to be the same, its embeddings need no check."""
         if self.signature is None or not self.check_model:
             return self

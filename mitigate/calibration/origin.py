@@ -38,7 +38,7 @@ class Space:
     spread: float
 
     @classmethod
-    def of(cls, faces: EmbeddedFaces) -> "Space | None":
+    def of(cls, faces: EmbeddedFaces) -> Space | None:
         """None if the faces are too few, or too evenly spread, to tell models apart by."""
         unit, people = _one_face_each(faces)
         size = unit.shape[1]
@@ -80,14 +80,14 @@ class Scale:
     negated_distances: bool = False
 
     @classmethod
-    def of(cls, pairs: ScoredPairs) -> "Scale":
+    def of(cls, pairs: ScoredPairs) -> Scale:
         return cls(float(np.min(pairs.score)), float(np.max(pairs.score)), pairs.negated_distances)
 
     @property
     def cosines(self) -> bool:
         return max(-self.low, self.high) <= 1 + 1e-5
 
-    def check(self, other: "Scale") -> None:
+    def check(self, other: Scale) -> None:
         if other.negated_distances != self.negated_distances:
             kinds = ("similarities", "distances")
             raise InputError(

@@ -33,7 +33,7 @@ class Figure:
     shown: Literal["better", "worse"] | None = None
     reason: str = ""
 
-    def differs(self, baseline: "Figure") -> bool:
+    def differs(self, baseline: Figure) -> bool:
         return not math.isclose(self.value or 0, baseline.value or 0, rel_tol=NEGLIGIBLE)
 
 
@@ -65,7 +65,7 @@ class Rates:
         """A group with next to no false match has no usable ratio, just where the gap is widest."""
         return "gini_fmr" if self.summary["fmr_ratio"].reason else "fmr_ratio"
 
-    def harmed(self, baseline: "Rates") -> list[str]:
+    def harmed(self, baseline: Rates) -> list[str]:
         """The groups whose own FNMR is shown to rise by more than a negligible share."""
         return [
             name

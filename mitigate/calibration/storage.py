@@ -124,7 +124,7 @@ def _locate(folder: Path) -> Path:
         # An earlier `calibrate` may have left other calibrators here.
         names = json.loads((folder / STUDY).read_bytes())["calibrators"]
         found = [path.parent for path in folder.glob(f"*/{RECORD}") if path.parent.name in names]
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         found += [path.parent for path in folder.glob(f"*/{RECORD}")]
     if not found:
         raise InputError(f"{folder} has no {RECORD}: give a folder that mitigate calibrate wrote.")

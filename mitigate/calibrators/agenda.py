@@ -72,7 +72,7 @@ class Agenda(LearnedTransform):
             self._teach(weak, data, self.steps_per_round)
         return []
 
-    def _teach(self, adversaries: list["_Adversary"], data: TrainingSet, steps: int) -> None:
+    def _teach(self, adversaries: list[_Adversary], data: TrainingSet, steps: int) -> None:
         for _ in range(steps if adversaries else 0):
             batch = data.draw()
             with torch.no_grad():

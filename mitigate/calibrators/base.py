@@ -176,7 +176,11 @@ class PairByPair:
 
     def pairs(self, first: Tensor, second: Tensor) -> Tensor:
         return torch.cat(
-            list(map(self.score, first.split(PAIRS_AT_ONCE), second.split(PAIRS_AT_ONCE)))
+            list(
+                map(
+                    self.score, first.split(PAIRS_AT_ONCE), second.split(PAIRS_AT_ONCE), strict=True
+                )
+            )
         )
 
 

@@ -35,7 +35,7 @@ class _Histograms:
     counts: Tensor
     terms: Tensor
 
-    def __getitem__(self, rows: Tensor | slice) -> "_Histograms":
+    def __getitem__(self, rows: Tensor | slice) -> _Histograms:
         return _Histograms(self.counts[rows], self.terms[rows])
 
     def separable(self) -> Tensor:

@@ -54,7 +54,7 @@ class CohortNorm(Calibrator):
         variances = [((unit @ covariance) * unit).sum(1) for covariance in self.covariances]
         return unit @ self.means.T, torch.stack(variances, dim=1)
 
-    def scorer(self, faces: EmbeddedFaces) -> "StandardScores":
+    def scorer(self, faces: EmbeddedFaces) -> StandardScores:
         return StandardScores(faces, *self.moments(Cosine(faces).unit), self.side)
 
 
@@ -71,7 +71,7 @@ class PooledCohortNorm(CohortNorm):
     def needs(self) -> Needs:
         return Needs(groups_at_fit=True, groups_at_inference=True, other_faces=True)
 
-    def scorer(self, faces: EmbeddedFaces) -> "StandardScores":
+    def scorer(self, faces: EmbeddedFaces) -> StandardScores:
         group = group_codes(faces)
         means, variances = self.moments(Cosine(faces).unit)
         pooled = means.new_empty(2, len(group), 1)
@@ -113,7 +113,7 @@ class AdaptiveSNorm(Calibrator):
             note += f". Groups with fewer than the others' {each:,}: {short}"
         return [f"{note}."]
 
-    def scorer(self, faces: EmbeddedFaces) -> "StandardScores":
+    def scorer(self, faces: EmbeddedFaces) -> StandardScores:
         top = min(self.top, len(self.cohort))
         moments = [
             torch.var_mean((part @ self.cohort.T).topk(top, sorted=False).values, 1, keepdim=True)

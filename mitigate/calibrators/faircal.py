@@ -60,7 +60,7 @@ class FairCal(Calibrator):
             *labels_note(faces),
         ]
 
-    def scorer(self, faces: EmbeddedFaces) -> "FairCalScorer":
+    def scorer(self, faces: EmbeddedFaces) -> FairCalScorer:
         return FairCalScorer(self, faces)
 
 

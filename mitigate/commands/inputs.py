@@ -58,7 +58,7 @@ def columns(settings: Settings) -> dict[str, str]:
     return {name: str(theirs) for name, theirs in _given(settings, "columns").items()}
 
 
-def opened_model(path: str, settings: Settings) -> tuple["nn.Module", "EmbedSettings"]:
+def opened_model(path: str, settings: Settings) -> tuple[nn.Module, EmbedSettings]:
     # These import torch, which an audit of scores does without.
     from mitigate.models.onnx_metadata import PixelFormat
     from mitigate.models.sources import embed_settings, open_model
@@ -69,7 +69,7 @@ def opened_model(path: str, settings: Settings) -> tuple["nn.Module", "EmbedSett
     return encoder, replace(embed_settings(settings, image_size), progress=True)
 
 
-def calibration(settings: Settings) -> "Fitted | None":
+def calibration(settings: Settings) -> Fitted | None:
     if settings["calibration"] is None:
         if settings.get("calibrator"):
             raise InputError(

@@ -31,7 +31,7 @@ def check_folder(folder: Path, verb: str, names: Collection[str] = ()) -> None:
         raise InputError(f"cannot write in {nearest}. Choose another folder with out=DIR.")
     try:
         ours = json.loads((folder / SETTINGS_FILE).read_bytes())["command"] == verb
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         ours = False
     if names and not ours:
         for name in (*names, SETTINGS_FILE):

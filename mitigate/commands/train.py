@@ -39,7 +39,7 @@ def run_in_sweep(settings: Settings, parent: Path) -> float | list[float]:
     return values[0] if len(values) == 1 else values
 
 
-def build_job(settings: Settings) -> "Job":
+def build_job(settings: Settings) -> Job:
     objective = settings["objective"]
     if not (isinstance(objective, list) and all(str(key).startswith("val/") for key in objective)):
         raise InputError(

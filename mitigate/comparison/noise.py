@@ -133,7 +133,7 @@ def change_from_baseline(
     # Runs that agree in every draw, as with no error at all, leave nothing to measure noise by.
     bounds = finite_list(unit(value + np.array([-margin, margin]))) if margin else None
     beyond_people = bool(abs(value) > -ndtri(TAIL) * people)
-    return Change(float(unit(value)), bounds, verdict, beyond_people)
+    return Change(float(unit(np.asarray(value))), bounds, verdict, beyond_people)
 
 
 def _noise(parts: Sequence[Floats]) -> _Noise:

@@ -84,5 +84,5 @@ class FastScoreCam:
             coarse[every.tolist(), 0],
             *passes.visit(faces, every, FACES_CHECKED_AT_ONCE, two_ways),
         )
-        by_group = map(Checked, *(maps[:, None].split(counts) for maps in ways))
+        by_group = map(Checked, *(maps[:, None].split(counts) for maps in ways), strict=True)
         return dict(zip(rows, by_group, strict=True))

@@ -52,7 +52,7 @@ def measure_fidelity(
     for name in (name for name in checked if name != reference):
         own = _amv_error(checked[name], groups[name], settings.variance, random)
         difference = torch.from_numpy(groups[name].amv - groups[reference].amv)
-        ranges.append(_correlation_range(difference, *map(torch.sub, own, base)))
+        ranges.append(_correlation_range(difference, *map(torch.sub, own, base, strict=True)))
     low, high = np.mean(ranges, axis=0).tolist()
     return Fidelity(correlation, damv_correlation(equal, exact, size, settings), faces, low, high)
 

@@ -39,13 +39,13 @@ class ScoredPairs:
         codes = [side.codes for sides in labels for side in sides]
         return [self.genuine, *codes, *([] if self.fold is None else [self.fold])]
 
-    def shuffled(self, seed: int) -> "ScoredPairs":
+    def shuffled(self, seed: int) -> ScoredPairs:
         """In a seeded random order, which does not depend on the order that they came in."""
         rows = np.lexsort([*self.label_columns(), self.score])
         np.random.default_rng([seed, 4]).shuffle(rows)
         return self.select(rows)
 
-    def select(self, rows: Indices) -> "ScoredPairs":
+    def select(self, rows: Indices) -> ScoredPairs:
         def select(sides: Sides) -> Sides:
             return sides[0].select(rows), sides[1].select(rows)
 

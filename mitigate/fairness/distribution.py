@@ -80,7 +80,7 @@ def summarise_distributions(
         return fmr[:, groups], fnmr[:, groups]
 
     def chance_rates(threshold: float, drawn: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-        fmr, fnmr = np.maximum(list(map(equalised, drawn, rates(threshold))), 0)
+        fmr, fnmr = np.maximum(list(map(equalised, drawn, rates(threshold), strict=True)), 0)
         return fmr, fnmr
 
     even = np.searchsorted(bootstrap.edges, bootstrap.even_edges[1:-1])
@@ -112,7 +112,7 @@ def summarise_distributions(
         for into, found in (
             (values, map(rates, thresholds)),
             (draws, moved),
-            (chance, map(chance_rates, thresholds, moved)),
+            (chance, map(chance_rates, thresholds, moved, strict=True)),
         ):
             into["fdr_auc"] = fdr_auc([blended_metrics(*both, weight)["fdr"] for both in found])
         values["fdr_auc_lowest_fmr"] = np.asarray(targets[-1])

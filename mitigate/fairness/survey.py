@@ -58,7 +58,7 @@ class Sample:
     siblings: Indices
 
     @classmethod
-    def of_trials(cls, score: Floats, people: Indices) -> "Sample":
+    def of_trials(cls, score: Floats, people: Indices) -> Sample:
         """Trials that are all at hand, and whose faces are not known."""
         _, couple, sizes = np.unique(couple_keys(*people), return_inverse=True, return_counts=True)
         return cls(score, np.ones(len(score)), people, people, sizes[couple])

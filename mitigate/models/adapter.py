@@ -11,7 +11,7 @@ import mitigate.strategies
 from datamodules.errors import InputError
 from mitigate.models.encoder import AdapterSpec, Encoder, Side
 
-_KINDS: dict[str, type["Adapter"]] = {}
+_KINDS: dict[str, type[Adapter]] = {}
 
 
 class Adapter(Encoder):

@@ -25,7 +25,7 @@ class Margin:
     angle: Tensor | float = 0.0
     cosine: Tensor | float = 0.0
 
-    def __add__(self, other: "Margin") -> "Margin":
+    def __add__(self, other: Margin) -> Margin:
         return Margin(self.angle + other.angle, self.cosine + other.cosine)
 
 

@@ -39,7 +39,7 @@ class Table:
     note: str = ""
     omitted: str = ""
 
-    def without_empty_columns(self) -> "Table":
+    def without_empty_columns(self) -> Table:
         """Drop what this kind of input cannot give, such as rates by person without people."""
         columns = zip(*(cells for _, cells in self.rows), strict=True)
         kept, dropped = [], defaultdict(list)

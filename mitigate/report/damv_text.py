@@ -68,7 +68,7 @@ def table_rows(explanation: Explanation) -> list[list[str]]:
         if comparison := explanation.comparisons.get(name):
             area = math.nan if comparison.reason else comparison.regions.mean()
             values = (comparison.mean, comparison.floor, comparison.p_value, area)
-            cells = list(map(_number, values, (".4f", ".4f", ".3g", ".1%")))
+            cells = list(map(_number, values, (".4f", ".4f", ".3g", ".1%"), strict=True))
         rows.append([name, f"{group.faces:,}", people, f"{group.flat_maps:,}", *cells])
     return rows
 

@@ -22,9 +22,9 @@ class EmbeddedFaces:
     attributes: dict[str, Labels]
     pairs: Pairs | None = None
     synthetic: bool = False
-    scorer: "MakeScorer" = field(default_factory=lambda: Cosine)
+    scorer: MakeScorer = field(default_factory=lambda: Cosine)
 
-    def select(self, rows: Indices) -> "EmbeddedFaces":
+    def select(self, rows: Indices) -> EmbeddedFaces:
         """Without the pair list, and with the people numbered anew."""
         return replace(
             self,

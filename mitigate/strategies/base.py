@@ -161,7 +161,7 @@ class Step:
     head: Head
     margin: Margin
     progress: float
-    again: Callable[[Tensor], "Step"]
+    again: Callable[[Tensor], Step]
 
     def margined_target(self) -> Tensor:
         return self.head.apply_margin(self.target, self.margin)

@@ -61,7 +61,7 @@ class GroupConvolution(nn.Module):
         if self.training:
             sources, places, owners = into_blocks(group, len(masks))
             blocks = _rows(maps, sources).chunk(len(owners))
-            outputs = map(self._convolve, blocks, masks.index_select(0, owners))
+            outputs = map(self._convolve, blocks, masks.index_select(0, owners), strict=True)
             return _rows(torch.cat(list(outputs)), places)
         # Every kernel on every face is slower, but exports with a free batch size.
         output = self._convolve(maps, masks[0])

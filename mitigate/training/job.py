@@ -92,7 +92,7 @@ def _source_digest(strategy: type) -> str:
     lineage = [cls for cls in strategy.__mro__ if issubclass(cls, Strategy) and cls is not Strategy]
     try:
         sources = [Path(inspect.getfile(cls)).read_text("utf-8") for cls in lineage]
-    except (OSError, TypeError):
+    except OSError, TypeError:
         # A class that was typed into a notebook has no file.
         codes = [f.__code__ for c in lineage for f in vars(c).values() if inspect.isfunction(f)]
         sources = [_bytecode(code) for code in codes]

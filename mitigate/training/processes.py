@@ -137,7 +137,7 @@ def _child(
     nodes: int,
     threads: int,
     level: int,
-    errors: "SimpleQueue[BaseException]",
+    errors: SimpleQueue[BaseException],
 ) -> None:
     # These tell Lightning that the processes exist already.
     os.environ.update(LOCAL_RANK=str(local_rank), NODE_RANK=str(node))

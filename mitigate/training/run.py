@@ -152,7 +152,7 @@ def _fit_stage(
     trainer = Trainer(
         **{**flags, **trainers.OURS, "max_epochs": stage.epochs, "sync_batchnorm": False},
         # Strategies keep their buffers equal, and batch-norm statistics are copied when they count.
-        strategy=DDPStrategy(broadcast_buffers=False) if world_size() > 1 else "auto",
+        strategy=DDPStrategy(forward_sync_buffers=False) if world_size() > 1 else "auto",
         callbacks=list(callbacks),
         plugins=plugins,
     )

@@ -50,8 +50,6 @@ NEEDLESS_ADVICE = (
     "dataloader is not resumable",
     "`srun` command is available",
     "LeafSpec",
-    # Its successor is missing from the oldest torch that we support.
-    "`broadcast_buffers` is deprecated",
     "in eval mode at the start of training",
 )
 

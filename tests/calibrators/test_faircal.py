@@ -104,7 +104,10 @@ def test_a_clustering_method_says_whether_its_fit_read_group_labels(kind, within
     faces, method = two_groups(0, people=60), kind(clusters=4, within_groups=within_groups)
     labelled, blind = fit(method, faces), fit(method, replace(faces, attributes={}))
     assert method.needs.groups_for_pairs == within_groups
-    assert all(map(torch.equal, labelled.method.buffers(), blind.method.buffers())) != within_groups
+    assert (
+        all(map(torch.equal, labelled.method.buffers(), blind.method.buffers(), strict=True))
+        != within_groups
+    )
     assert any("used group labels" in note for note in labelled.notes) == within_groups
     assert not any("used group labels" in note for note in blind.notes)
 
