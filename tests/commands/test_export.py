@@ -87,7 +87,12 @@ def test_a_plain_export_is_the_encoder_and_is_audited_alike(files):
 def test_a_folded_calibrator_is_audited_as_the_model_with_that_calibration(files):
     found = audit_scalars(audit(f"model={files}/folded/model.onnx"))
     expected = audit_scalars(audit(f"model={files}/net.ckpt", f"calibration={files}/map"))
-    assert found == pytest.approx(expected, abs=1e-3, nan_ok=True)
+    # The runtimes round differently, which may move a pair across the threshold.
+    counts = {key for key in expected if key.startswith("false_matches")}
+    assert found == {
+        key: pytest.approx(value, abs=1 if key in counts else 1e-3, nan_ok=True)
+        for key, value in expected.items()
+    }
     raw = audit_scalars(audit(f"model={files}/net.ckpt"))
     assert found != pytest.approx(raw, abs=1e-2, nan_ok=True)
 
