@@ -6,6 +6,7 @@ Set ARCFACE_TORCH to insightface's recognition/arcface_torch folder for the rows
 import argparse
 import json
 import os
+import platform
 import sys
 import traceback
 from dataclasses import asdict
@@ -68,7 +69,8 @@ def main() -> None:
 def machine() -> str:
     processor = torch.cpu.get_capabilities()["cpu_name"]
     gpu = f", {torch.cuda.get_device_name()}" if DEVICE.type == "cuda" else ""
-    return f"{processor}, {len(os.sched_getaffinity(0))} cores{gpu}, torch {torch.__version__}"
+    versions = f"Python {platform.python_version()}, torch {torch.__version__}"
+    return f"{processor}, {os.process_cpu_count()} cores{gpu}, {versions}"
 
 
 if __name__ == "__main__":

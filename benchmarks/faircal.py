@@ -15,6 +15,7 @@ from betacal import BetaCalibration
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, pairwise_distances_argmin_min
+from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import Row, race
 from datamodules.labels import Pairs
@@ -96,5 +97,7 @@ def rows() -> Iterator[Row]:
     genuine, theirs = listed(new)[0].genuine, peer(known, new, shares)[0]
     briers = " against ".join(f"{brier_score_loss(genuine, x):.4f}" for x in (found, theirs))
     note = f"within {gap:.0e} on the same clusters; on each side's own, Brier {briers}"
-    times = race(partial(ours, known, new), partial(peer, known, new, shares))
-    yield Row("FairCal", times[0], "scikit-learn + betacal", times[1], 10, note=note)
+    threaded = partial(peer, known, new, shares)
+    # The peer's many small fits can be faster on one thread. It is credited with its best.
+    taken, *peers = race(partial(ours, known, new), threaded, threadpool_limits.wrap(1)(threaded))
+    yield Row("FairCal", taken, "scikit-learn + betacal", min(peers), 10, note=note)
