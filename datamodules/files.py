@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -33,4 +33,7 @@ def one_path(path: str | Path) -> Path:
     """A path setting also takes `[a,b]` and `null`, which most readers cannot use."""
     if not isinstance(path, str | Path):
         raise InputError(f"one path is needed here, not {path}.")
+    # `Path.exists` and its kin would call a file missing that the user may not reach.
+    with suppress(FileNotFoundError, NotADirectoryError):
+        Path(path).stat()
     return Path(path)

@@ -3,6 +3,9 @@
 torch is imported only by those that need it: it takes longer than a whole audit of scores.
 """
 
+# Without it, `inspect.signature` would look up the names that only type checkers import.
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial

@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from datamodules.errors import InputError
-from datamodules.files import atomic_file, write_text
+from datamodules.files import atomic_file, one_path, write_text
 from mitigate.calibration.fitted import Fitted
 from mitigate.calibration.grouping import Grouping
 from mitigate.calibration.origin import Scale, Space
@@ -84,7 +84,7 @@ def load(folder: str | Path) -> Fitted:
 
     A method of your own must have been imported: a file never chooses what code runs.
     """
-    folder = _locate(Path(folder))
+    folder = _locate(one_path(folder))
     state = (folder / STATE).read_bytes()
     try:
         # `int` refuses NaN and Infinity.

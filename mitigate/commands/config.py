@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
 from datamodules.errors import InputError
+from datamodules.files import one_path
 from mitigate.commands import advice
 from mitigate.commands.own_files import check_option, import_target
 from mitigate.commands.words import protect, quote, refuse_repeats
@@ -51,7 +52,7 @@ def prepare_overrides(
     if verb == "train" and "experiment" not in given and given.get("data") in (None, "synthetic"):
         overrides.insert(0, "experiment=demo")
     if config_dir is not None:
-        if not config_dir.is_dir():
+        if not one_path(config_dir).is_dir():
             raise InputError(f"--config-dir: {config_dir} is not a folder.")
         # A user's strategy file can then lie beside its config.
         sys.path.append(str(config_dir.resolve()))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import InputError
+from datamodules.files import one_path
 from mitigate.comparison.labels import Identity, calibrator_labels, training_labels
 from mitigate.training.folder import TRUE_GROUPS, VAL, Outcome, RunFolder, flatten
 
@@ -129,7 +130,7 @@ def _evaluation(identity: Identity, name: str) -> dict[str, Any]:
 def _run_folders(roots: Sequence[Path]) -> Iterator[RunFolder]:
     seen = set()
     for root in roots:
-        if not root.is_dir():
+        if not one_path(root).is_dir():
             raise InputError(f"runs={root} is not a folder.")
         for parent, children, files in os.walk(root, followlinks=True):
             real = os.path.realpath(parent)

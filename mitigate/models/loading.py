@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from datamodules.errors import InputError
+from datamodules.files import one_path
 from mitigate.models.adapter import rebuild
 from mitigate.models.encoder import Encoder, EncoderSpec
 from mitigate.models.iresnet import BLOCKS, IResNet
@@ -39,7 +40,7 @@ def _backbone(spec: EncoderSpec, pretrained: bool) -> Encoder:
 
 def checkpoint_file(path: Path) -> Path:
     """A folder stands for its run's last checkpoint."""
-    file = RunFolder(path).checkpoint if path.is_dir() else path
+    file = RunFolder(path).checkpoint if one_path(path).is_dir() else path
     if path.is_dir() and not file.is_file():
         runs = (inner for inner in sorted(path.iterdir()) if RunFolder(inner).checkpoint.is_file())
         if found := next(chain(runs, sorted(path.glob("*.onnx"))), None):

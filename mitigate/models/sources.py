@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from datamodules.errors import InputError
+from datamodules.files import one_path
 from mitigate.hardware import default_device
 from mitigate.models.encoder import Encoder, EncoderSpec
 from mitigate.models.loading import load_encoder
@@ -33,7 +34,7 @@ def open_model(
 
     `image_size` is for models that do not fix their own. `pixels` is for ONNX files.
     """
-    path = Path(model)
+    path = one_path(model)
     if image_size is not None and (type(image_size) is not int or image_size < 1):
         raise InputError(f"image_size is '{image_size}': give a number of pixels.")
     encoder: Encoder | OnnxEncoder
@@ -59,8 +60,7 @@ def embed_settings(settings: Mapping[str, Any], image_size: int) -> EmbedSetting
     """From a command's `device`, `batch_size` and `workers`. Null picks for this machine."""
     batch_size, workers = settings["batch_size"], settings["workers"]
     if workers is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-        workers = min(cores // 4, MOST_AUTOMATIC_WORKERS)
+        workers = min((os.process_cpu_count() or 1) // 4, MOST_AUTOMATIC_WORKERS)
     if type(batch_size) is not int or type(workers) is not int or batch_size < 1 or workers < 0:
         raise InputError("batch_size must be a whole number from 1, and workers one from 0.")
     return EmbedSettings(image_size, choose_device(settings["device"]), batch_size, workers)

@@ -1,5 +1,7 @@
 """What newcomers type and write, and what they are told."""
 
+import errno
+import os
 import sys
 from pathlib import Path
 
@@ -176,3 +178,21 @@ def test_config_dir_brings_a_models_own_adapter(no_final_audit, answer, capsys):
     audit = "audit model=run benchmark=synthetic benchmark.synthetic.people_per_group=20 draws=200"
     assert "Add the --config-dir" in answer(audit)
     assert main([*audit.split(), "--config-dir", "mine"]) == 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "audit scores=loop/scores.csv",
+        "audit embeddings=loop/faces.npz",
+        "audit model=loop/model.onnx benchmark=synthetic",
+        "inspect data=folder data.root=loop/faces",
+        "compare runs=loop/sweep",
+        "train weights=loop/run",
+        "train --config-dir loop/mine",
+    ],
+)
+def test_a_path_out_of_reach_is_not_called_missing(command, answer):
+    """A link to itself stands in for a folder without permission, which root could enter."""
+    Path("loop").symlink_to("loop")
+    assert os.strerror(errno.ELOOP) in answer(command)
