@@ -18,6 +18,7 @@ from mitigate.calibration.storage import save
 from mitigate.commands.main import main
 from mitigate.fairness.scalars import audit_scalars
 from mitigate.models.encoder import EncoderSpec
+from mitigate.models.iresnet import MIN_WIDTH
 from mitigate.models.loading import CHECKPOINT_FORMAT, build_encoder, load_encoder
 from mitigate.scoring.embed import EmbedSettings, embed
 from tests.calibrators.people import calibrator
@@ -28,7 +29,8 @@ EMBEDDING = EmbedSettings(32, torch.device("cpu"))
 
 def network(name="small_cnn", seed=0, image_size=32, embedding_size=32):
     torch.manual_seed(seed)
-    encoder = build_encoder(EncoderSpec(name, image_size, embedding_size, width=16))
+    width = 4 if name == "small_cnn" else MIN_WIDTH
+    encoder = build_encoder(EncoderSpec(name, image_size, embedding_size, width=width))
     with torch.no_grad():
         for _ in range(20):  # so that batch norm holds statistics
             coarse = torch.rand(8, 3, 4, 4) * 2 - 1
@@ -87,12 +89,7 @@ def test_a_plain_export_is_the_encoder_and_is_audited_alike(files):
 def test_a_folded_calibrator_is_audited_as_the_model_with_that_calibration(files):
     found = audit_scalars(audit(f"model={files}/folded/model.onnx"))
     expected = audit_scalars(audit(f"model={files}/net.ckpt", f"calibration={files}/map"))
-    # The runtimes round differently, which may move a pair across the threshold.
-    counts = {key for key in expected if key.startswith("false_matches")}
-    assert found == {
-        key: pytest.approx(value, abs=1 if key in counts else 1e-3, nan_ok=True)
-        for key, value in expected.items()
-    }
+    assert found == pytest.approx(expected, abs=1e-3, nan_ok=True)
     raw = audit_scalars(audit(f"model={files}/net.ckpt"))
     assert found != pytest.approx(raw, abs=1e-2, nan_ok=True)
 
