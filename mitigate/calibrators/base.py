@@ -175,13 +175,8 @@ class PairByPair:
         return self.pairs(*_grid(rows, columns)).view(len(rows), len(columns))
 
     def pairs(self, first: Tensor, second: Tensor) -> Tensor:
-        return torch.cat(
-            list(
-                map(
-                    self.score, first.split(PAIRS_AT_ONCE), second.split(PAIRS_AT_ONCE), strict=True
-                )
-            )
-        )
+        parts = zip(first.split(PAIRS_AT_ONCE), second.split(PAIRS_AT_ONCE), strict=True)
+        return torch.cat([self.score(*part) for part in parts])
 
 
 def listed_or_drawn(faces: EmbeddedFaces, limit: int, seed: int = 0) -> Pairs:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from datamodules.errors import InputError
-from datamodules.files import one_path
 from mitigate.commands.config import Settings, build_all
 from mitigate.fairness.settings import AuditSettings
 
@@ -80,7 +79,7 @@ def calibration(settings: Settings) -> Fitted | None:
 
     # A saved calibrator imports nothing, so a user's own class is named in their config.
     build_all(settings.get("calibrator") or {})
-    return replace(load(one_path(settings["calibration"])), check_model=settings["check_model"])
+    return replace(load(settings["calibration"]), check_model=settings["check_model"])
 
 
 def names(value: Any) -> list[str]:

@@ -6,7 +6,6 @@ Arrays are (seeds, 1 + draws), the estimates first. Draw d weights the people al
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -107,7 +106,6 @@ def change_from_baseline(
     """
     if not all(np.isfinite(one[:, 0]).all() for one in (method, baseline)):
         return None
-    unit = partial(_in_its_unit, measure)
     if not all(np.isfinite(one).all() for one in (method, baseline)):
         means = method[:, 0].mean(), baseline[:, 0].mean()
         value = np.divide(*means) if measure.is_ratio else np.subtract(*means)
@@ -130,10 +128,11 @@ def change_from_baseline(
     verdict: Verdict = "not distinguishable from noise" if noise.freedom else "seed noise unknown"
     if noise.freedom and abs(value) > margin > 0:
         verdict = "better" if (value > 0) == measure.higher_is_better else "worse"
+    figures = _in_its_unit(measure, value + np.array([0, -margin, margin]))
     # Runs that agree in every draw, as with no error at all, leave nothing to measure noise by.
-    bounds = finite_list(unit(value + np.array([-margin, margin]))) if margin else None
+    bounds = finite_list(figures[1:]) if margin else None
     beyond_people = bool(abs(value) > -ndtri(TAIL) * people)
-    return Change(float(unit(np.asarray(value))), bounds, verdict, beyond_people)
+    return Change(float(figures[0]), bounds, verdict, beyond_people)
 
 
 def _noise(parts: Sequence[Floats]) -> _Noise:
